@@ -1,0 +1,106 @@
+"""One DICOM file: a still, a clip, or an enhanced multi-frame volume."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from calipers.images import dicom_tags as tags
+from calipers.images.calibration import Calibration, Region, same_scale, shared_calibration
+from calipers.images.dicom_geometry import affine_of, pixel_spacing, plane_of, stack_planes, stated_slice_spacing
+from calipers.images.dicom_pixels import frame_shape, read_grey_frames
+from calipers.images.image import Image
+
+# The enumerated values of DICOM PS3.3 C.8.5.5.
+SPATIAL_FORMAT_2D = 1
+DATA_TYPE_TISSUE = 1
+UNITS_CM = 3
+_DATA_TYPES_OVER_TISSUE = (0, 2)  # unspecified, colour flow
+_BOUNDS = ("RegionLocationMinX0", "RegionLocationMinY0", "RegionLocationMaxX1", "RegionLocationMaxY1")
+# Scanners overshoot the last pixel by a few. A region any larger describes the picture before it was resized.
+_REGION_OVERSHOOT = 1.02
+_PRINT_DPI = (72, 96, 300)
+
+
+def read_dicom(path: Path) -> Image:
+    dataset = tags.open_dicom(path)
+    image = described(dataset, read_grey_frames(dataset, path))
+    count = len(image.pixels)
+    if count == 1:
+        return image
+    planes = [plane for frame in range(count) if (plane := plane_of(dataset, frame))]
+    if len(planes) == count and any((plane.position != planes[0].position).any() for plane in planes):
+        order, step = stack_planes(planes, [f"frame {frame + 1}" for frame in range(count)])
+        pixels = image.pixels[order] if (np.diff(order) < 0).any() else image.pixels
+        affine = affine_of(planes[order[0]], pixel_spacing(dataset), step)
+        return replace(image, pixels=pixels, affine=affine, slice_spacing_mm=float(step @ planes[0].normal))
+    return replace(image, frame_times_ms=_frame_times_ms(dataset, count))
+
+
+def described(dataset: Dataset, pixels: np.ndarray) -> Image:
+    """`pixels` with the calibration and geometry of the first frame of `dataset`."""
+    plane = plane_of(dataset)
+    calibration, regions = _calibration(dataset, placed=plane is not None)
+    return Image(
+        pixels,
+        affine_of(plane, pixel_spacing(dataset), stated_slice_spacing(dataset) or 1.0),
+        calibration,
+        regions,
+        oriented=plane is not None,
+        modality=tags.text(dataset, "Modality"),
+        patient=tags.text(dataset, "PatientID"),
+    )
+
+
+def _calibration(dataset: Dataset, placed: bool) -> tuple[Calibration, tuple[Region, ...]]:
+    listed = tags.items(dataset, "SequenceOfUltrasoundRegions")
+    regions = _regions(listed, (DATA_TYPE_TISSUE,)) or _regions(listed, _DATA_TYPES_OVER_TISSUE)
+    rows, columns = frame_shape(dataset)
+    stale = any(max(region.max_x / columns, region.max_y / rows) > _REGION_OVERSHOOT for region in regions)
+    if regions and not stale:
+        return shared_calibration(regions), regions
+
+    spacing_mm = pixel_spacing(dataset)
+    # A PixelSpacing that repeats a stale region's scale is as stale as the region.
+    if stale and (spacing_mm is None or any(same_scale(spacing_mm, region.spacing_mm) for region in regions)):
+        return Calibration.unknown(
+            "the ultrasound region is larger than the image, which has been resized or cropped"
+        ), ()
+    if spacing_mm is None:
+        return Calibration.unknown("no ultrasound region is a 2D picture in centimetres" if listed else ""), ()
+    if spacing_mm == (1.0, 1.0) and (not placed or tags.text(dataset, "Modality") in ("US", "OT", "")):
+        return Calibration.unknown("the pixel spacing of 1.0 is a default"), ()
+    if not placed and any(np.allclose(spacing_mm, 25.4 / dpi, rtol=1e-4) for dpi in _PRINT_DPI):
+        return Calibration.unknown("the pixel spacing is a print resolution"), ()
+    return Calibration(spacing_mm, "pixel spacing"), ()
+
+
+def _regions(listed: list[Dataset], data_types: tuple[int, ...]) -> tuple[Region, ...]:
+    regions = []
+    for item in listed:
+        units = tags.number(item, "PhysicalUnitsXDirection"), tags.number(item, "PhysicalUnitsYDirection")
+        if (
+            tags.number(item, "RegionSpatialFormat") != SPATIAL_FORMAT_2D
+            or tags.number(item, "RegionDataType") not in data_types
+            or units != (UNITS_CM, UNITS_CM)
+        ):
+            continue
+        x_mm, y_mm = (10 * abs(tags.number(item, f"PhysicalDelta{axis}")) for axis in "XY")
+        min_x, min_y, max_x, max_y = (int(tags.number(item, keyword)) for keyword in _BOUNDS)
+        if x_mm and y_mm and min_x < max_x and min_y < max_y:
+            regions.append(Region(min_x, min_y, max_x, max_y, (x_mm, y_mm)))
+    return tuple(regions)
+
+
+def _frame_times_ms(dataset: Dataset, count: int) -> np.ndarray | None:
+    increments = tags.numbers(dataset, "FrameTimeVector")
+    # The standard starts the vector with a zero, which some scanners leave out.
+    if increments is not None and len(increments) in (count, count - 1) and (increments[1 - count :] > 0).all():
+        return np.cumsum([0.0, *increments[1 - count :]])
+    if (frame_ms := tags.number(dataset, "FrameTime")) > 0:
+        return np.arange(count) * frame_ms
+    rate = tags.number(dataset, "CineRate") or tags.number(dataset, "RecommendedDisplayFrameRate")
+    return np.arange(count) * 1000 / rate if rate > 0 else None

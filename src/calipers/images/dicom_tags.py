@@ -1,0 +1,65 @@
+"""Open a DICOM file, and read its tags so that a malformed one counts as absent."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import Dataset
+
+# Scanners break the standard's letter all the time, and pydicom warns once for each such value.
+warnings.filterwarnings("ignore", module=r"pydicom(\.|$)", category=UserWarning)
+
+_READ_AT_ONCE_BYTES = 4_000_000
+_HEADER_VALUE_BYTES = 1024
+
+
+def open_dicom(path: Path, *, leave_pixels: bool = False) -> Dataset:
+    """A file's data set. Pixel data stays on disk until it is needed if it is large, or with `leave_pixels`."""
+    return pydicom.dcmread(path, force=True, defer_size=_HEADER_VALUE_BYTES if leave_pixels else _READ_AT_ONCE_BYTES)
+
+
+def value(dataset: Dataset, keyword: str) -> Any:
+    try:
+        return dataset.get(keyword)
+    except Exception:  # pydicom parses a value on first use, and fails in many ways
+        return None
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    return str(value(dataset, keyword) or "").strip()
+
+
+def numbers(dataset: Dataset, keyword: str, count: int | None = None) -> np.ndarray | None:
+    """A tag's values if they are finite, and `count` in number."""
+    try:
+        values = np.atleast_1d(np.array(value(dataset, keyword), dtype=float))
+    except (TypeError, ValueError):
+        return None
+    return values if np.isfinite(values).all() and count in (None, len(values)) else None
+
+
+def number(dataset: Dataset, keyword: str, default: float = 0.0) -> float:
+    values = numbers(dataset, keyword, 1)
+    return default if values is None else float(values[0])
+
+
+def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    sequence = value(dataset, keyword)
+    return list(sequence) if isinstance(sequence, pydicom.Sequence) else []
+
+
+def frame_count(dataset: Dataset) -> int:
+    return max(1, int(number(dataset, "NumberOfFrames", 1)))
+
+
+def frame_group(dataset: Dataset, keyword: str, frame: int = 0) -> Dataset:
+    """Where a frame's tags of one kind are: its own functional group, the shared one, or the top level."""
+    groups = items(dataset, "PerFrameFunctionalGroupsSequence")[frame : frame + 1]
+    for group in groups + items(dataset, "SharedFunctionalGroupsSequence"):
+        if found := items(group, keyword):
+            return found[0]
+    return dataset

@@ -1,0 +1,34 @@
+"""Conversions to grey."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+_LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+
+
+def rgb_to_grey(pixels: np.ndarray) -> np.ndarray:
+    """BT.601 luma of (..., columns, 3 or 4) RGB(A) pixels, the same grey that a YBR or JPEG file stores."""
+    if pixels.dtype not in (np.uint8, np.uint16):
+        return pixels[..., :3].astype(np.float32) @ _LUMA_WEIGHTS
+    rows = np.ascontiguousarray(pixels).reshape(-1, *pixels.shape[-2:])
+    return cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY).reshape(pixels.shape[:-1])
+
+
+def to_uint8(pixels: np.ndarray) -> np.ndarray:
+    """Grey levels from 0 to 255, in the same shape.
+
+    uint8 comes back as it is, and 8-bit levels held in a wider type keep their values. Any other
+    range is stretched over the whole array, so the frames of a clip stay comparable.
+    """
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = float(pixels.min()), float(pixels.max())
+    if low >= 0 and 32 <= high <= 255.5:
+        low, high = 0.0, 255.0
+    gain = 255.0 / (high - low) if high > low else 0.0
+    result = np.empty(pixels.shape, np.uint8)
+    for index in np.ndindex(pixels.shape[:-2]):  # a frame at a time, to bound memory
+        result[index] = np.clip((pixels[index].astype(np.float32) - low) * gain + 0.5, 0, 255)
+    return result

@@ -1,0 +1,65 @@
+"""Read any supported file, or a DICOM series' folder, as an `Image`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from calipers.errors import CalipersError
+from calipers.images.formats import format_of
+from calipers.images.image import Image
+
+# Modules are imported on first use, because their libraries are slow to load.
+_READERS = {
+    "png": ("pictures", "read_png"),
+    "jpeg": ("pictures", "read_jpeg"),
+    "bmp": ("pictures", "read_pages"),
+    "tiff": ("pictures", "read_pages"),
+    "gif": ("pictures", "read_pages"),
+    "video": ("video", "read_video"),
+    "nifti": ("volumes", "read_nifti"),
+    "nrrd": ("volumes", "read_nrrd"),
+    "metaimage": ("volumes", "read_metaimage"),
+    "dicom": ("dicom", "read_dicom"),
+    "dicom series": ("dicom_series", "read_series"),
+}
+
+
+def read_image(path: str | Path) -> Image:
+    """Read a still, a clip, a volume, or a folder that holds one DICOM series. Safe to call from threads.
+
+    Raises:
+        CalipersError: The input is missing, damaged, too large or not an image. The message names the cause.
+    """
+    path = Path(path)
+    if not path.exists():
+        raise CalipersError("no such file or folder")
+    if not (path.is_file() or path.is_dir()):
+        raise CalipersError("not an image: it is a pipe or a device")
+    try:
+        name = "dicom series" if path.is_dir() else format_of(path)
+    except OSError as error:
+        raise CalipersError(f"the file cannot be opened: {error.strerror}") from error
+    module, function = _READERS[name]
+    reader = getattr(import_module(f"calipers.images.{module}"), function)
+    with damage_reported(name.upper()):
+        return replace(reader(path), path=path, format=name)
+
+
+@contextmanager
+def damage_reported(format_name: str, prefix: str = "") -> Iterator[None]:
+    """Turn whatever a decoder raises for a damaged file into a `CalipersError`."""
+    try:
+        yield
+    except ImportError:
+        raise
+    except CalipersError as error:
+        raise CalipersError(f"{prefix}{error}") from error
+    except MemoryError as error:
+        raise CalipersError(f"{prefix}the image is too large for this machine's memory") from error
+    except Exception as error:
+        detail = " ".join(str(error).split())[-200:] or type(error).__name__
+        raise CalipersError(f"{prefix}the {format_name} file is damaged or truncated: {detail}") from error

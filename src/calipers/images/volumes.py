@@ -1,0 +1,127 @@
+"""NIfTI, NRRD and MetaImage: stills, sequences and volumes whose header gives a grid."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from calipers.errors import CalipersError
+from calipers.images.calibration import Calibration
+from calipers.images.grey import rgb_to_grey
+from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, voxel_sizes
+from calipers.images.limits import check_size
+
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
+
+
+def read_nifti(path: Path) -> Image:
+    import nibabel
+
+    nifti = nibabel.load(path, mmap=False)
+    if not isinstance(nifti, nibabel.Nifti1Image):
+        raise CalipersError("not a NIfTI image")
+    header = nifti.header
+    columns, rows, slices, times, *components = (*nifti.shape, 1, 1, 1, 1)[: max(5, len(nifti.shape))]
+    channels = int(np.prod(components))
+    _check_axes(columns, rows, slices, times, channels)
+
+    if header.get_data_dtype().names:  # RGB24
+        data = np.asarray(nifti.dataobj).T
+        frames = rgb_to_grey(np.stack([data[name] for name in "RGB"], axis=-1))
+    else:
+        scaled = (nifti.dataobj.slope, nifti.dataobj.inter) != (1, 0)  # type: ignore[attr-defined]
+        frames = np.asarray(nifti.dataobj, dtype=np.float32 if scaled else None).T
+        if channels > 1:
+            frames = rgb_to_grey(np.moveaxis(frames.reshape(channels, -1, columns), 0, -1))
+
+    space_unit, time_unit = header.get_xyzt_units()
+    oriented = bool(header["sform_code"] or header["qform_code"])
+    affine = nifti.affine.copy() if oriented else LPS_TO_RAS * [*header["pixdim"][1:4], 1]
+    affine[:3] *= _MM_PER_UNIT.get(space_unit, 1.0)
+    image = _on_grid(frames.reshape(-1, rows, columns), affine, oriented)
+    frame_ms = float(header["pixdim"][4])
+    if times > 1 and time_unit in _MS_PER_UNIT and frame_ms > 0 and frame_ms != 1:
+        image = replace(image, frame_times_ms=np.arange(times) * frame_ms * _MS_PER_UNIT[time_unit])
+    return replace(image, nifti_header=header, slice_spacing_mm=image.slice_spacing_mm if times == 1 else None)
+
+
+def write_nifti(labels: np.ndarray, image: Image, path: Path) -> None:
+    """Write uint8 (slices, rows, columns) with the geometry of `image`."""
+    import nibabel
+
+    if image.nifti_header is None:
+        nifti = nibabel.Nifti1Image(labels.T, image.affine)
+        nifti.set_qform(image.affine, code="scanner")
+        nifti.set_sform(image.affine, code="scanner")
+        nifti.header.set_xyzt_units("mm")
+    else:
+        header = image.nifti_header
+        shape = header.get_data_shape()[:4]
+        if len(shape) < len(header.get_data_shape()) and shape[3] == 1:  # only padding before the colour axis
+            shape = shape[:3]
+        nifti = nibabel.Nifti1Image(labels.T.reshape(shape, order="F"), None)
+        for name in header:
+            if name.startswith(("pixdim", "xyzt_units", "qform_", "sform_", "quatern_", "qoffset_", "srow_")):
+                nifti.header[name] = header[name]
+    nifti.to_filename(path)
+
+
+def read_nrrd(path: Path) -> Image:
+    return _read_with_itk(path, "NrrdImageIO")
+
+
+def read_metaimage(path: Path) -> Image:
+    return _read_with_itk(path, "MetaImageIO")
+
+
+def _read_with_itk(path: Path, image_io: str) -> Image:
+    import SimpleITK
+
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO(image_io)
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    dimensions, channels = reader.GetDimension(), reader.GetNumberOfComponents()
+    columns, rows, slices, *times = (*reader.GetSize(), 1, 1, 1)
+    # 3D Slicer saves a sequence with its frames as the components of one slice.
+    frames_as_channels = channels not in (1, 3, 4) and slices == 1
+    if frames_as_channels:
+        times, channels = [channels], 1
+    _check_axes(columns, rows, slices, int(np.prod(times)), channels)
+
+    data = SimpleITK.GetArrayFromImage(reader.Execute())
+    if frames_as_channels:
+        data = np.moveaxis(data, -1, 0)
+    elif channels > 1:
+        data = rgb_to_grey(data)
+    axes = min(dimensions, 3)
+    to_lps = np.eye(4)
+    direction = np.reshape(reader.GetDirection(), (dimensions, dimensions))
+    to_lps[:axes, :axes] = (direction * reader.GetSpacing())[:axes, :axes]
+    to_lps[:axes, 3] = reader.GetOrigin()[:axes]
+    return _on_grid(data.reshape(-1, rows, columns), LPS_TO_RAS @ to_lps, oriented=True)
+
+
+def _check_axes(columns: int, rows: int, slices: int, times: int, channels: int) -> None:
+    if slices > 1 and times > 1:
+        raise CalipersError(f"the file holds {times} volumes of {slices} slices; save the one to measure by itself")
+    if channels not in (1, 3, 4):
+        raise CalipersError(f"the file has {channels} values a pixel; only grey and RGB images can be measured")
+    check_size(slices * times, rows, columns)
+
+
+def _on_grid(frames: np.ndarray, affine: np.ndarray, oriented: bool) -> Image:
+    pixels = plain_pixels(frames)
+    if not np.isfinite(affine).all() or np.linalg.det(affine[:3, :3]) == 0:
+        return Image(pixels, calibration=Calibration.unknown("the header's geometry is invalid"))
+    x, y, z = map(float, voxel_sizes(affine))
+    # Libraries write 1.0 when they know no better. A scan that really has 1 mm voxels also has a position.
+    placed = len(pixels) > 1 and (affine[:3, 3].any() or np.count_nonzero(affine[:3, :3]) > 3)
+    if np.allclose((x, y), 1.0, atol=1e-6) and not placed:
+        calibration = Calibration.unknown("the header's pixel size of 1.0 is a default")
+        return Image(pixels, affine, calibration, oriented=oriented)
+    slice_spacing_mm = z if len(pixels) > 1 else None
+    return Image(pixels, affine, Calibration((x, y), "header"), slice_spacing_mm=slice_spacing_mm, oriented=oriented)
