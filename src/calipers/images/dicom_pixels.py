@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
 
@@ -76,16 +77,16 @@ def _transfer_syntax(dataset: Dataset) -> uid.UID:
 def _pixel_source(dataset: Dataset, keyword: str, path: Path) -> Iterator[bytes | BinaryIO]:
     """The pixel data as bytes or, if it is large, as the file positioned at its start."""
     element = dataset.get_item(keyword, keep_deferred=True)
-    on_disk = (
-        element.is_raw and element.value is None and _transfer_syntax(dataset) != uid.DeflatedExplicitVRLittleEndian
-    )
-    if element.is_raw and element.length != _UNDEFINED_LENGTH:  # type: ignore[union-attr]
-        present = path.stat().st_size - element.value_tell if on_disk else len(dataset[keyword].value or b"")  # type: ignore[union-attr]
-        if present < element.length:  # type: ignore[union-attr]
-            raise CalipersError("the DICOM file is truncated: its pixel data ends early")
+    if not isinstance(element, RawDataElement):
+        yield element.value
+        return
+    on_disk = element.value is None and _transfer_syntax(dataset) != uid.DeflatedExplicitVRLittleEndian
+    present = path.stat().st_size - element.value_tell if on_disk else len(dataset[keyword].value or b"")
+    if element.length != _UNDEFINED_LENGTH and present < element.length:
+        raise CalipersError("the DICOM file is truncated: its pixel data ends early")
     if on_disk:
         with path.open("rb") as file:
-            file.seek(element.value_tell)  # type: ignore[union-attr]
+            file.seek(element.value_tell)
             yield file
     else:
         yield dataset[keyword].value

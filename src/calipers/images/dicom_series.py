@@ -78,7 +78,7 @@ def _is_slice(path: Path) -> bool:
 
 
 def _open_slices(files: Sequence[Path]) -> list[_Slice]:
-    slices = []
+    slices: list[_Slice] = []
     for path in files:
         with damage_reported("DICOM", prefix=f"{path.name}: "):
             dataset = tags.open_dicom(path, leave_pixels=True)

@@ -85,7 +85,7 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     dimensions, channels = reader.GetDimension(), reader.GetNumberOfComponents()
-    columns, rows, slices, *times = (*reader.GetSize(), 1, 1, 1)
+    columns, rows, slices, *times = [*reader.GetSize(), 1, 1, 1]
     # 3D Slicer saves a sequence with its frames as the components of one slice.
     frames_as_channels = channels not in (1, 3, 4) and slices == 1
     if frames_as_channels:
