@@ -1,0 +1,110 @@
+"""Training samples from the neck simulator. Each comes from a neck and a scanner of its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from calipers.phantoms.chance import Chance
+from calipers.phantoms.neck_anatomy import SIDES, Neck, draw_neck
+from calipers.phantoms.neck_arteries import Artery
+from calipers.phantoms.neck_scanner import Scanner, artery_coverage, draw_scanner, scan
+from calipers.phantoms.neck_shapes import Grid
+from calipers.transforms.cross_sections import AxialVolume, View
+
+
+def section_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """A close view, and the (2, rows, columns) coverage of lumen and outer wall for every artery in it."""
+    z = _draw_height(chance)
+    neck = draw_neck(chance, (z - 6, z + 6), tuple(SIDES) if chance.of(0.93) else ())
+    centre = _draw_focus(chance, neck, z)
+    if chance.of(0.03):  # The vessels of a geometric phantom may stop short of the scan's end.
+        end = z + chance.between(-2.5, 2.5)
+        neck = replace(neck, carotids={side: artery.below(end) for side, artery in neck.carotids.items()})
+    scanner = draw_scanner(chance, neck.plain)
+    thickness = max(scanner.voxel_mm[0], view.slab_mm)
+    scanner = _with_slices(scanner, thickness)
+    planes = 2 * int(np.ceil(view.plane_step_mm * (view.planes // 2) / thickness)) + 1
+    half = view.size * view.pixel_mm / 2 + 1
+    reach = [chance.between(4, half) if chance.of(0.06) else half for _ in range(4)]
+    image = _look(neck, scanner, view, z + thickness * (np.arange(planes) - planes // 2), centre, reach, chance)
+    return image, _coverage_in_view(neck.arteries, view, z, centre, image)
+
+
+def locator_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """A wide view, and the (1, rows / 2, columns / 2) coverage of the carotids' lumens."""
+    z = _draw_height(chance)
+    sides = tuple(SIDES) if chance.of(0.82) else ((), (), ("left",), ("right",))[chance.count(0, 3)]
+    neck = draw_neck(chance, (z - 7, z + 7), sides)
+    scanner = draw_scanner(chance, neck.plain)
+    # Voxels finer than the view's pixels would be averaged anyway.
+    coarser = [max(view.pixel_mm * chance.between(0.85, 1), size) for size in scanner.voxel_mm[1:]]
+    noise = scanner.noise * scanner.voxel_mm[2] / coarser[1]
+    scanner = replace(scanner, voxel_mm=(scanner.voxel_mm[0], coarser[0], coarser[1]), noise=noise)
+    scanner = _with_slices(scanner, view.slab_mm)
+    heights = z + view.plane_step_mm * (np.arange(view.planes) - view.planes // 2)
+    if chance.of(0.15):  # At either end of a scan, the last slice repeats.
+        heights = (np.minimum if chance.of(0.5) else np.maximum)(heights, z)
+    half = view.size * view.pixel_mm / 2
+    centre = complex(chance.between(-14, 14), chance.between(-20, 25))
+    depth = (chance.between(10, 30), chance.between(10, 30)) if chance.of(0.5) else (half, half)
+    left, right = (chance.between(25, 60) if chance.of(0.4) else 70 for _ in range(2))
+    if chance.of(0.08):  # A view of one side.
+        centre = complex(chance.between(20, 35) * (1 if chance.of(0.5) else -1), centre.imag)
+        left, right = centre.real + chance.between(14, 25), chance.between(14, 25) - centre.real
+    reach = [depth[0] + centre.imag, depth[1] - centre.imag, right + centre.real, left - centre.real]
+    image = _look(neck, scanner, view, heights, centre, list(np.minimum(reach, half)), chance)
+    lumen = _coverage_in_view(list(neck.carotids.values()), view, z, centre, image)[0]
+    # Widened, so that a tight stenosis still fills a pixel of the output.
+    lumen = cv2.dilate(lumen, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
+    return image, cv2.resize(lumen, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)[None]
+
+
+def simulate_samples(seed: list[int], count: int, view: View, *, locator: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A stack of half-precision inputs and a stack of their targets."""
+    cv2.setNumThreads(1)
+    chance = Chance(seed)
+    images, targets = zip(
+        *((locator_sample if locator else section_sample)(chance, view) for _ in range(count)), strict=True
+    )
+    return np.array(images, np.float16), np.array(targets, np.float16)
+
+
+def _draw_height(chance: Chance) -> float:
+    return chance.between(-15, 25) if chance.of(0.7) else chance.between(-60, 60)
+
+
+def _draw_focus(chance: Chance, neck: Neck, z: float) -> complex:
+    """Mostly a carotid, as when one is being followed; sometimes whatever a wrong seed could land on."""
+    tubes = [lumen for artery in neck.carotids.values() for lumen in artery.lumens]
+    if not tubes or chance.of(0.04):
+        tubes = neck.decoys + [artery.lumens[0] for artery in neck.small_arteries]
+        if not tubes or chance.of(0.2):
+            return chance.offset(50)
+    return tubes[chance.count(0, len(tubes) - 1)].at(z)[0] + chance.offset(2.5 if chance.of(0.6) else 7)
+
+
+def _with_slices(scanner: Scanner, thickness_mm: float) -> Scanner:
+    """The scanner as a view sees it: thinner slices come averaged, with less noise and smoother edges."""
+    averaged = max(thickness_mm / scanner.voxel_mm[0], 1)
+    return replace(scanner, voxel_mm=(thickness_mm, *scanner.voxel_mm[1:]), noise=scanner.noise / averaged**0.35)
+
+
+def _coverage_in_view(arteries: list[Artery], view: View, z: float, centre: complex, image: np.ndarray) -> np.ndarray:
+    grid = Grid(np.array([z]), view.axis(centre.imag), view.axis(centre.real))
+    return artery_coverage(arteries, grid, view.pixel_mm)[:, 0] * image.any(axis=0)  # Zero beyond the field of view.
+
+
+def _look(
+    neck: Neck, scanner: Scanner, view: View, heights: np.ndarray, centre: complex, reach: list[float], chance: Chance
+) -> np.ndarray:
+    """Scan as far as `reach` to the front, back, right and left of `centre`, and cut the view out of that scan."""
+    _, step_y, step_x = scanner.voxel_mm
+    y = np.arange(centre.imag - reach[0] - chance.between(0, step_y), centre.imag + reach[1] + step_y, step_y)
+    x = np.arange(centre.real - reach[2] - chance.between(0, step_x), centre.real + reach[3] + step_x, step_x)
+    distinct, repeats = np.unique(heights, return_inverse=True)
+    step_z = np.diff(distinct).max() if len(distinct) > 1 else view.plane_step_mm
+    volume = AxialVolume(scan(neck, scanner, Grid(distinct, y, x), chance)[repeats], (step_z, step_y, step_x))
+    return view.cut(volume, volume.extent_mm[0] / 2, centre - complex(x[0], y[0]))

@@ -1,0 +1,158 @@
+"""Black-blood MRI of a simulated neck: partial volume, coil fall-off, blur, ringing and Rician noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from calipers.phantoms.chance import Chance
+from calipers.phantoms.neck_anatomy import Neck
+from calipers.phantoms.neck_arteries import Artery
+from calipers.phantoms.neck_shapes import Grid, Tube, union
+
+FINEST_RENDER_MM = (1.3, 0.85, 0.85)  # Voxels larger than this along z, y or x are rendered in parts.
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """The settings of one acquisition.
+
+    Attributes:
+        voxel_mm: Along z, y and x.
+        partial_volume: Without it a voxel takes the signal at its centre, as in the simplest phantoms.
+        noise: Its standard deviation, relative to the wall's signal.
+        noise_grain: Correlates the noise, as zero-filled reconstruction does; a standard deviation in voxels.
+        fall_off: The standard deviation of the log of the coil's sensitivity.
+        texture: The same, for the signal within tissues.
+    """
+
+    voxel_mm: tuple[float, float, float]
+    partial_volume: bool = True
+    blur_mm: float = 0.0
+    ringing: float = 0.0
+    noise: float = 0.0
+    noise_grain: float = 0.0
+    rician: bool = True
+    fall_off: float = 0.0
+    texture: float = 0.0
+    gamma: float = 1.0
+
+
+def draw_scanner(chance: Chance, plain: bool) -> Scanner:
+    pixel = chance.between(0.3, 0.8)
+    voxel = (pixel, pixel, pixel)
+    if chance.of(0.3):
+        voxel = (chance.scale(0.8, 3), pixel, pixel)
+    elif chance.of(0.3):  # Coronal slices, thicker than their pixels.
+        voxel = (pixel, min(pixel * chance.scale(1, 3), 1.4), pixel)
+    return Scanner(
+        voxel,
+        partial_volume=not (plain and chance.of(0.4)),
+        blur_mm=chance.between(0.1, 0.55) * chance.of(0.6 if plain else 0.8),
+        ringing=chance.between(0, 0.7) * chance.of(0.15),
+        noise=chance.scale(0.02, 0.28) * chance.of(0.88 if plain else 1),
+        noise_grain=chance.between(0.4, 0.9) * chance.of(0.3),
+        rician=chance.of(0.8),
+        fall_off=chance.between(0, 0.45) * chance.of(0.4 if plain else 0.9),
+        texture=chance.scale(0.04, 0.3) * chance.of(0.25 if plain else 0.9),
+        gamma=chance.scale(0.75, 1.35) if chance.of(0.25) else 1.0,
+    )
+
+
+def scan(neck: Neck, scanner: Scanner, grid: Grid, chance: Chance) -> np.ndarray:
+    """The neck's (z, y, x) picture on `grid`, whose planes may be farther apart than they are thick."""
+    parts = [
+        int(np.ceil(size / finest)) if scanner.partial_volume else 1
+        for size, finest in zip(scanner.voxel_mm, FINEST_RENDER_MM, strict=True)
+    ]
+    axes = zip((grid.z, grid.y, grid.x), parts, scanner.voxel_mm, strict=True)
+    fine = Grid(*((axis[:, None] + ((np.arange(n) + 0.5) / n - 0.5) * size).ravel() for axis, n, size in axes))
+    edge_mm = scanner.voxel_mm[2] / parts[2] if scanner.partial_volume else 1e-3
+    signal = _paint_neck(neck, fine, edge_mm, scanner.texture, chance)
+    for axis, count in enumerate(parts):
+        if count > 1:
+            signal = signal.reshape(*signal.shape[:axis], -1, count, *signal.shape[axis + 1 :]).mean(axis + 1)
+    if scanner.fall_off:
+        signal *= np.exp(scanner.fall_off * _smooth_noise(grid, chance.between(40, 90), 120, chance))
+    _blur_along_z(signal, grid, scanner.blur_mm)
+    for plane in signal:
+        plane[...] = _acquire(plane, scanner, chance)
+    return signal
+
+
+def artery_coverage(arteries: list[Artery], grid: Grid, edge_mm: float) -> np.ndarray:
+    """(2, z, y, x): the fraction of each voxel in a lumen, and within an outer wall."""
+    lumen = union([tube for artery in arteries for tube in artery.lumens], grid, edge_mm)
+    outer = union([tube for artery in arteries for tube in artery.outers], grid, edge_mm)
+    return np.stack([lumen, np.maximum(outer, lumen, out=outer)])
+
+
+def true_mask(arteries: list[Artery], grid: Grid) -> np.ndarray:
+    """1 where a voxel's centre is in a lumen, and 2 where it is in a wall."""
+    lumen, outer = artery_coverage(arteries, grid, 1e-3) > 0.5
+    return outer.astype(np.uint8) * 2 - lumen
+
+
+def _paint_neck(neck: Neck, grid: Grid, edge_mm: float, texture: float, chance: Chance) -> np.ndarray:
+    signal = np.full(grid.shape, neck.backdrop, np.float32)
+    _paint(signal, neck.tissues, grid, edge_mm)
+    if texture:
+        grain = _smooth_noise(grid, chance.scale(1.2, 10), chance.scale(3, 30), chance)
+        signal *= np.exp(texture * (np.tanh(4 * grain) if chance.of(0.3) else grain))
+    lumen, outer = artery_coverage(neck.arteries, grid, edge_mm)
+    wall = np.ones(grid.shape, np.float32)
+    blood = np.full(grid.shape, neck.blood, np.float32)
+    for artery in neck.carotids.values():
+        _paint(wall, artery.inclusions, grid, max(edge_mm, chance.between(-0.5, 1)))
+        _paint(blood, artery.slow_flow, grid, chance.between(0.5, 3))
+    if texture:
+        wall *= np.exp(0.6 * texture * _smooth_noise(grid, chance.scale(2, 8), 10, chance))
+    if not neck.plain and chance.of(0.4):  # Stretches of wall fade into their surroundings.
+        faded = np.clip(_smooth_noise(grid, 4, 8, chance) - 0.4, 0, chance.between(0.5, 1))
+        wall += faded * (signal - wall)
+    return signal * (1 - outer) + wall * (outer - lumen) + blood * lumen
+
+
+def _paint(signal: np.ndarray, tissues: list[tuple[Tube, float]], grid: Grid, edge_mm: float) -> None:
+    for tube, value in tissues:
+        for box, coverage in tube.coverage(grid, edge_mm):
+            signal[box] += coverage * (value - signal[box])
+
+
+def _smooth_noise(grid: Grid, across_mm: float, along_mm: float, chance: Chance) -> np.ndarray:
+    """A field of about unit variance, with features of the sizes given across the neck and along it."""
+    height = (grid.z - grid.z[0]) / along_mm + chance.between(0, 1)
+    rows, columns = (int(np.ptp(axis) / across_mm) + 2 for axis in (grid.y, grid.x))
+    knots = chance.generator.standard_normal((int(height[-1]) + 2, rows, columns), np.float32)
+    planes = np.stack([cv2.resize(plane, grid.shape[:0:-1], interpolation=cv2.INTER_CUBIC) for plane in knots])
+    below, fraction = height.astype(int), (height % 1).astype(np.float32)[:, None, None]
+    return planes[below] * (1 - fraction) + planes[below + 1] * fraction
+
+
+def _blur_along_z(signal: np.ndarray, grid: Grid, blur_mm: float) -> None:
+    if blur_mm and len(grid.z) > 1:
+        columns = signal.reshape(len(signal), -1)
+        signal[...] = cv2.GaussianBlur(columns, (1, 0), 0, sigmaY=blur_mm / (grid.z[1] - grid.z[0])).reshape(grid.shape)
+
+
+def _acquire(plane: np.ndarray, scanner: Scanner, chance: Chance) -> np.ndarray:
+    if scanner.blur_mm:
+        sigma_y, sigma_x = (scanner.blur_mm / size for size in scanner.voxel_mm[1:])
+        plane = cv2.GaussianBlur(plane, (0, 0), sigma_x, sigmaY=sigma_y)
+    if scanner.ringing:
+        plane = plane + scanner.ringing * (plane - cv2.GaussianBlur(plane, (0, 0), 1.3))
+    if scanner.noise:
+        plane = plane + _noise(plane.shape, scanner, chance)
+        if scanner.rician:
+            plane = np.sqrt(plane**2 + _noise(plane.shape, scanner, chance) ** 2)
+    return plane if scanner.gamma == 1 else abs(plane) ** scanner.gamma
+
+
+def _noise(shape: tuple[int, ...], scanner: Scanner, chance: Chance) -> np.ndarray:
+    noise = chance.generator.standard_normal(shape, np.float32)
+    if scanner.noise_grain:
+        noise = cv2.GaussianBlur(noise, (0, 0), scanner.noise_grain)
+        noise *= 0.7 / noise.std()
+    return noise * scanner.noise

@@ -1,0 +1,107 @@
+"""Cutting a network's input out of a volume.
+
+A volume here is (z, y, x): towards the head, the patient's back and the patient's left. Positions are millimetres
+from the centre of its first voxel, and a place in a slice is the complex number x + iy.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class AxialVolume:
+    voxels: np.ndarray
+    spacing_mm: tuple[float, float, float]
+
+    @property
+    def extent_mm(self) -> np.ndarray:
+        """From the first voxel's centre to the last one's, along z, y and x."""
+        return (np.array(self.voxels.shape) - 1) * self.spacing_mm
+
+    @property
+    def middle(self) -> complex:
+        return complex(*self.extent_mm[:0:-1]) / 2
+
+    def holds(self, places: complex | np.ndarray) -> bool:
+        """Whether all the places lie in the field of view."""
+        offsets = np.asarray(places) - self.middle
+        half_y, half_x = (self.extent_mm[1:] + self.spacing_mm[1:]) / 2
+        return bool(np.all(abs(offsets.real) <= half_x) and np.all(abs(offsets.imag) <= half_y))
+
+
+@dataclass(frozen=True)
+class View:
+    """What a network sees: a slice and its neighbours as channels, resampled to square pixels.
+
+    Attributes:
+        size: Pixels along each side in training. The locator runs on whole slices of any size.
+        planes: How many slices, the one to be labelled in the middle.
+        slab_mm: Thinner slices are averaged to this thickness, which lowers their noise.
+        contrast_mm: Standardise intensities over about this distance; zero for over the whole view.
+    """
+
+    pixel_mm: float
+    size: int
+    planes: int
+    plane_step_mm: float
+    slab_mm: float = 1.0
+    contrast_mm: float = 0.0
+
+    def axis(self, centre_mm: float, count: int | None = None) -> np.ndarray:
+        """The positions of a row or column of pixels around `centre_mm`."""
+        count = count or self.size
+        return centre_mm + (np.arange(count) - (count - 1) / 2) * self.pixel_mm
+
+    def cut(
+        self, volume: AxialVolume, z_mm: float, centre: complex, shape: tuple[int, int] | None = None
+    ) -> np.ndarray:
+        """Standardised (planes, rows, columns). The volume's last slices repeat; its sides fade to the mean."""
+        rows, columns = shape or (self.size, self.size)
+        heights = z_mm + (np.arange(self.planes) - (self.planes - 1) / 2) * self.plane_step_mm
+        positions = heights, self.axis(centre.imag, rows), self.axis(centre.real, columns)
+        widths = self.slab_mm, self.pixel_mm, self.pixel_mm
+        (z_span, z_weights), (y_span, y_weights), (x_span, x_weights) = (
+            _interpolation(*axis)
+            for axis in zip(positions, widths, volume.voxels.shape, volume.spacing_mm, strict=True)
+        )
+        block = volume.voxels[z_span, y_span, x_span].astype(np.float32)
+        planes = y_weights @ np.tensordot(z_weights, block, 1) @ x_weights.T
+        inside_y, inside_x = (
+            abs(positions[axis] - volume.extent_mm[axis] / 2) <= (volume.extent_mm[axis] + volume.spacing_mm[axis]) / 2
+            for axis in (1, 2)
+        )
+        return standardise(planes, np.outer(inside_y, inside_x), self.contrast_mm / self.pixel_mm)
+
+
+def _interpolation(positions: np.ndarray, width: float, count: int, spacing: float) -> tuple[slice, np.ndarray]:
+    """The voxels needed along one axis, and weights that interpolate linearly, averaging where voxels are finer."""
+    reach = max(width / spacing, 1)
+    indices = np.clip(positions / spacing, 0, count - 1)
+    span = slice(max(int(indices[0] - reach), 0), min(int(indices[-1] + reach) + 1, count))
+    weights = np.maximum(1 - abs(np.arange(span.start, span.stop) - indices[:, None]) / reach, 0)
+    return span, (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+
+def standardise(planes: np.ndarray, inside: np.ndarray | None = None, contrast_px: float = 0.0) -> np.ndarray:
+    """Zero mean and unit variance, whatever the scanner's units, and zero beyond the field of view `inside`."""
+    inside = np.ones(planes.shape[1:], bool) if inside is None else inside
+    values = planes[:, inside]
+    spread = values.std(dtype=np.float64) if values.size else 0.0
+    if spread == 0 or spread <= 1e-5 * abs(values).max():  # Flat, but for rounding.
+        return np.zeros(planes.shape, np.float32)
+    planes = ((planes - values.mean()) / spread * inside).astype(np.float32)
+    if contrast_px:
+        window = (2 * round(contrast_px / 2) + 1,) * 2
+
+        def smooth(picture: np.ndarray) -> np.ndarray:
+            return cv2.blur(cv2.blur(picture, window), window)
+
+        weight = smooth(inside.astype(np.float32)) + 1e-6
+        planes = (planes - smooth(planes.mean(0)) / weight) * inside
+        # The floor keeps noise in the air around the neck from being raised to the contrast of tissue.
+        planes /= np.sqrt(np.maximum(smooth((planes**2).mean(0)) / weight, 0) + 0.02)
+    return np.clip(planes, -6, 6)

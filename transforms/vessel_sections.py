@@ -1,0 +1,155 @@
+"""A vessel's cross-section as two nested contours, and how to trace one in a coverage map or paint it in a mask.
+
+Places are x + iy in millimetres, as in `cross_sections`.
+"""
+
+from __future__ import annotations
+
+import cmath
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+LUMEN, WALL = 1, 2
+ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False)
+RAYS = np.exp(1j * ANGLES)
+SPECK_MM2 = 1.5  # A smaller lumen that shares a wall with a larger one is taken for part of that wall.
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """One vessel in one slice. The contours are radii along `RAYS` from the lumen's centroid, so they cannot cross."""
+
+    slice: int
+    centre: complex
+    lumen: np.ndarray
+    outer: np.ndarray
+    interpolated: bool = False
+
+    @property
+    def lumen_points(self) -> np.ndarray:
+        return self.centre + self.lumen * RAYS
+
+    @property
+    def outer_points(self) -> np.ndarray:
+        return self.centre + self.outer * RAYS
+
+    @property
+    def lumen_area(self) -> float:
+        return float(np.pi * np.mean(self.lumen**2))
+
+    def beyond(self, radii: np.ndarray, place: complex) -> float:
+        """How far a place lies outside one of this section's contours; negative inside it."""
+        distance, angle = cmath.polar(place - self.centre)
+        return distance - float(radii[round(angle / ANGLES[1]) % len(ANGLES)])
+
+    def shares_lumen_with(self, other: Section) -> bool:
+        """Whether the lumens overlap when seen along the vessel."""
+        apart = abs(other.centre - self.centre)
+        return self.beyond(self.lumen, other.centre) + other.beyond(other.lumen, self.centre) < apart + 1e-9
+
+    def lines_up_with(self, other: Section) -> bool:
+        """A looser test, for a lumen so narrow and oblique that it misses itself from one slice to the next."""
+        return self.beyond(self.outer, other.centre) < 0 and other.beyond(other.outer, self.centre) < 0
+
+    def towards(self, other: Section, slice_index: int, *, interpolated: bool) -> Section:
+        """The section at a slice between this one and `other`."""
+        share = (slice_index - self.slice) / (other.slice - self.slice)
+        return Section(
+            slice_index,
+            self.centre + share * (other.centre - self.centre),
+            self.lumen + share * (other.lumen - self.lumen),
+            self.outer + share * (other.outer - self.outer),
+            interpolated,
+        )
+
+
+def trace_sections(
+    lumen: np.ndarray, outer: np.ndarray, pixel_mm: tuple[float, float], origin: complex = 0, slice_index: int = 0
+) -> list[Section]:
+    """One section for each lumen. A wall that two vessels share is divided between them.
+
+    Args:
+        lumen, outer: (rows, columns) fractions of each pixel covered: probabilities, or a mask's zeros and ones.
+        pixel_mm: Along y and x.
+        origin: The place of the first pixel.
+    """
+    count, lumens, stats, centroids = cv2.connectedComponentsWithStats((lumen > 0.5).astype(np.uint8), connectivity=4)
+    if count == 1:
+        return []
+    _, vessels = cv2.connectedComponents((np.maximum(outer, lumen) > 0.5).astype(np.uint8))
+    areas = stats[:, cv2.CC_STAT_AREA] * np.prod(pixel_mm)
+    sections = []
+    for vessel in np.unique(vessels[lumens > 0]):
+        body = vessels == vessel
+        labels = [label for label in np.unique(lumens[body]) if label]
+        labels = [label for label in labels if areas[label] >= min(SPECK_MM2, areas[labels].max())]
+        reach = _with_soft_edge(body) & (body | (vessels == 0))
+        distances = [cv2.distanceTransform((lumens != label).astype(np.uint8), cv2.DIST_L2, 5) for label in labels]
+        owners = np.argmin(distances, axis=0)
+        for index, label in enumerate(labels):
+            own = reach & (owners == index)
+            own_lumen = lumen * (own & (distances[index] <= 2.5))
+            inner, whole = (_radii(field, centroids[label], pixel_mm) for field in (own_lumen, outer * own))
+            centre = origin + complex(*centroids[label] * pixel_mm[::-1])
+            sections.append(Section(slice_index, centre, inner, np.maximum(whole, inner)))
+    return sections
+
+
+def _with_soft_edge(region: np.ndarray) -> np.ndarray:
+    return cv2.dilate(region.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+
+
+def _radii(coverage: np.ndarray, centre_px: np.ndarray, pixel_mm: tuple[float, float]) -> np.ndarray:
+    """Along each ray, the radius of the sector that has the area covered there: sub-pixel, and true to area."""
+    rows, columns = np.nonzero(coverage)
+    if not len(rows):
+        return np.zeros(len(RAYS))
+    reach = np.hypot((columns - centre_px[0]) * pixel_mm[1], (rows - centre_px[1]) * pixel_mm[0]).max()
+    step = min(pixel_mm) / 4
+    distances = np.arange(step / 2, reach + 1.5 * max(pixel_mm), step)
+    places = RAYS[:, None] * distances
+    map_x, map_y = centre_px[0] + places.real / pixel_mm[1], centre_px[1] + places.imag / pixel_mm[0]
+    samples = cv2.remap(
+        coverage.astype(np.float32), map_x.astype(np.float32), map_y.astype(np.float32), cv2.INTER_LINEAR
+    )
+    squares = 2 * step * samples @ distances
+    # Smoothing the squares keeps the area, and removes the pixels' staircase.
+    weights = cv2.getGaussianKernel(9, 1.5).ravel()
+    return np.sqrt(np.convolve(np.pad(squares, 4, mode="wrap"), weights, mode="valid"))
+
+
+def paint_sections(mask: np.ndarray, sections: list[Section], pixel_mm: tuple[float, float]) -> None:
+    """Label the voxels of a (z, y, x) mask by their centres. However thin a wall, it closes around its lumen."""
+    y, x = (np.arange(count) * step for count, step in zip(mask.shape[1:], pixel_mm, strict=True))
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    for section in sections:
+        reach = section.outer.max() + max(pixel_mm)
+        rows = slice(*y.searchsorted([section.centre.imag - reach, section.centre.imag + reach]))
+        columns = slice(*x.searchsorted([section.centre.real - reach, section.centre.real + reach]))
+        offsets = x[columns] + 1j * y[rows, None] - section.centre
+        if not offsets.size:
+            continue
+        distance, angle = abs(offsets), np.angle(offsets) % (2 * np.pi)
+        lumen, outer = (
+            distance <= np.interp(angle, np.append(ANGLES, 2 * np.pi), np.append(radii, radii[0]))
+            for radii in (section.lumen, section.outer)
+        )
+        box = mask[section.slice, rows, columns]
+        box[(outer | (cv2.dilate(lumen.astype(np.uint8), cross) > 0)) & (box == 0)] = WALL
+        box[lumen] = LUMEN
+
+
+def sections_in_mask(mask: np.ndarray, pixel_mm: tuple[float, float]) -> list[Section]:
+    """Every section of a (z, y, x) mask of lumen and wall."""
+    sections = []
+    for index in np.flatnonzero((mask == LUMEN).any(axis=(1, 2))):
+        plane = np.ascontiguousarray(mask[index])
+        _, pieces, stats, _ = cv2.connectedComponentsWithStats((plane > 0).astype(np.uint8))
+        for label, (left, top, width, height, _) in enumerate(stats[1:], 1):
+            box = np.s_[top : top + height, left : left + width]
+            outer = np.pad(pieces[box] == label, 1).astype(np.float32)
+            origin = complex((left - 1) * pixel_mm[1], (top - 1) * pixel_mm[0])
+            sections += trace_sections(outer * np.pad(plane[box] == LUMEN, 1), outer, pixel_mm, origin, int(index))
+    return sections
