@@ -1,1 +1,20 @@
+"""Outline and measure anatomy in medical images."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from calipers.api import measure
+
+from calipers.errors import CalipersError
+
+__all__ = ["CalipersError", "measure"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Deferred so that `calipers --help` does not wait for NumPy and OpenCV.
+    if name == "measure":
+        from calipers.api import measure
+
+        return measure
+    raise AttributeError(f"module 'calipers' has no attribute {name!r}")

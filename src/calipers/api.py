@@ -1,0 +1,80 @@
+"""The Python interface."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from numpy.typing import ArrayLike
+
+from calipers.bundles.bundle import Bundle
+from calipers.bundles.model import Model
+from calipers.images import Image, read_image
+from calipers.tasks import get_task
+from calipers.tasks.result import Result
+from calipers.tasks.task import Point, Prompts
+
+if TYPE_CHECKING:
+    from calipers.tasks.fetal_head.result import HeadResult
+
+Source = str | PathLike[str] | ArrayLike | Image
+
+
+@overload
+def measure(task: Literal["fetal-head"], image: Source, **options: Any) -> HeadResult: ...
+@overload
+def measure(task: str, image: Source, **options: Any) -> Result: ...
+def measure(  # type: ignore[misc]
+    task: str,
+    image: Source,
+    *,
+    spacing_mm: ArrayLike | None = None,
+    model: str | Path | None = None,
+    age_days: float | None = None,
+    seeds: Sequence[Point] = (),
+    device: str = "cpu",
+) -> Result:
+    """Outline and measure one image.
+
+    Args:
+        task: Such as "fetal-head".
+        image: A path; an array of (rows, columns) or (frames, rows, columns), grey or RGB; or an `Image`.
+        spacing_mm: The pixel size, as one number, (x, y) or (x, y, between slices). It replaces the
+            file's own. Without either, the result has pixels and ratios but no millimetres.
+        model: A shipped bundle's name or a trained bundle's folder. It stays loaded between calls.
+        age_days: For the fetal head, a gestational age known from elsewhere, which gives the centile.
+        seeds: For the carotid wall, (column, row, slice) points in the lumens to follow.
+        device: "cpu", or a torch device such as "cuda".
+
+    Returns:
+        The task's result: `status`, `reason`, `mask`, and an attribute for each column of results.csv.
+
+    Raises:
+        CalipersError: If the image or the model cannot be used.
+    """
+    chosen = get_task(task)
+    prompts = Prompts(seeds=tuple((i, j, k) for i, j, k in seeds), age_days=age_days)
+    chosen.check_prompts(prompts)
+    bundle = chosen.bundle(model)
+    loaded = _loaded(bundle.folder, _version(bundle), device)
+    if isinstance(image, (str, PathLike)):
+        image = read_image(Path(image))
+    elif not isinstance(image, Image):
+        image = Image.from_array(image)
+    if spacing_mm is not None:
+        image = image.with_spacing(spacing_mm, "given")
+    return chosen.measure(image, loaded, prompts)
+
+
+@lru_cache(maxsize=4)
+def _loaded(folder: Path, version: object, device: str) -> Model:
+    return Model(Bundle.read(folder), device=device)
+
+
+def _version(bundle: Bundle) -> object:
+    """Changes when the bundle is retrained or edited in place."""
+    stat = bundle.weights_path.stat() if bundle.weights_path.is_file() else None
+    return stat and (stat.st_mtime_ns, stat.st_size), str(bundle.pipeline), str(bundle.network_def)

@@ -1,0 +1,1 @@
+"""MONAI bundles: finding them, their weights and graphs, and running their networks."""

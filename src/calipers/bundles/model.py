@@ -1,0 +1,76 @@
+"""A bundle that is ready to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from calipers.bundles.bundle import Bundle
+from calipers.bundles.graphs import load_graphs
+from calipers.errors import CalipersError
+from calipers.machine import core_count
+
+Predict = Callable[[str, np.ndarray], list[np.ndarray]]
+
+
+class Model:
+    """Runs a bundle's networks: under ONNX Runtime on the CPU, and under torch on any other device.
+
+    One model may be called from several threads. `threads` is how many cores one call may use.
+    A wrong or damaged checkpoint raises `CalipersError` here, before any image is read.
+    """
+
+    def __init__(self, bundle: Bundle, *, threads: int | None = None, device: str = "cpu") -> None:
+        self.bundle = bundle
+        self.device = device
+        self.weights_id = bundle.weights_sha256[:12]
+        self._run = onnx_runner(bundle, threads or core_count()) if device == "cpu" else torch_runner(bundle, device)
+
+    @property
+    def steps(self) -> Mapping[str, Any]:
+        """The parameters of the steps around the networks."""
+        return self.bundle.pipeline["steps"]
+
+    def input_shape(self, network: str) -> tuple[int, ...]:
+        """One input's (channels, rows, columns)."""
+        return tuple(self.bundle.pipeline["networks"][network]["input_shape"])
+
+    def predict(self, network: str, batch: np.ndarray) -> list[np.ndarray]:
+        """All outputs of the named network, for a (batch, channels, rows, columns) input."""
+        return self._run(network, np.ascontiguousarray(batch, dtype=np.float32))
+
+
+def onnx_runner(bundle: Bundle, threads: int) -> Predict:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    # Idle workers would otherwise spin, and take the cores from the steps between two calls.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    sessions = {
+        name: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        for name, graph in load_graphs(bundle).items()
+    }
+    return lambda network, batch: sessions[network].run(None, {"image": batch})
+
+
+def torch_runner(bundle: Bundle, device: str) -> Predict:
+    import torch
+
+    from calipers.bundles.weights import load_network
+
+    module = load_network(bundle)
+    try:
+        module.to(device)
+    except (RuntimeError, AssertionError) as error:
+        raise CalipersError(f"the device {device!r} cannot be used: {error}") from error
+
+    @torch.inference_mode()
+    def predict(network: str, batch: np.ndarray) -> list[np.ndarray]:
+        outputs = module.get_submodule(bundle.pipeline["networks"][network]["module"])(torch.tensor(batch).to(device))
+        return [output.cpu().numpy() for output in ([outputs] if torch.is_tensor(outputs) else outputs)]
+
+    return predict

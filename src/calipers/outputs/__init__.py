@@ -1,0 +1,1 @@
+"""What a run writes: the results table, masks, overlays and JSON."""

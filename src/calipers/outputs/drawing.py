@@ -1,0 +1,42 @@
+"""Drawing on overlays. Pictures are OpenCV's BGR uint8."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+Colour = tuple[int, int, int]
+
+STATUS_COLOURS: dict[str, Colour] = {"ok": (90, 220, 90), "review": (0, 180, 255), "declined": (110, 110, 255)}
+WHITE: Colour = (255, 255, 255)
+_FRACTION_BITS = 4
+
+
+def draw_line(picture: np.ndarray, points_xy: np.ndarray, colour: Colour, *, closed: bool = False) -> None:
+    """A smooth line through sub-pixel (n, 2) points."""
+    fixed = np.rint(np.asarray(points_xy) * 2**_FRACTION_BITS).astype(np.int32)
+    thickness = max(1, round(max(picture.shape) / 700))
+    cv2.polylines(picture, [fixed], closed, colour, thickness, cv2.LINE_AA, _FRACTION_BITS)
+
+
+def with_caption(picture: np.ndarray, lines: Sequence[tuple[str, Colour]]) -> np.ndarray:
+    """The picture with text in a band below it, so that the anatomy is neither covered nor moved."""
+    import textwrap
+
+    scale = max(0.4, picture.shape[1] / 1300)
+    line_px, letters = round(36 * scale), max(8, int(picture.shape[1] / (18 * scale)) - 2)
+    wrapped = [(part, colour) for text, colour in lines for part in textwrap.wrap(text, letters)]
+    band = np.zeros((line_px * len(wrapped) + line_px // 2, picture.shape[1], 3), np.uint8)
+    for row, (text, colour) in enumerate(wrapped, start=1):
+        origin = (line_px // 2, row * line_px)
+        cv2.putText(band, text, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, max(1, round(scale * 1.5)), cv2.LINE_AA)
+    return np.vstack([picture, band])
+
+
+def write_picture(picture: np.ndarray, path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, picture)[1].tobytes())
+    return path

@@ -1,0 +1,1 @@
+"""Training: one loop, and for each task a dataset and an objective."""
