@@ -11,6 +11,8 @@ from calipers.images.formats import SUFFIXES, format_by_content, image_stem, ima
 
 # Reference outlines that HC18, CAMUS and 3D Slicer keep beside their images.
 _LABEL_ENDINGS = ("_annotation", "_gt", ".seg")
+# The annotation server puts this file in its folder of labels.
+LABELS_MARKER = ".calipers-labels.json"
 _SYSTEM_NAMES = ("dicomdir", "__macosx")
 _DATA_SUFFIXES = (".raw", ".zraw")
 
@@ -65,7 +67,7 @@ def _search(folder: Path, series: bool, skipped: set[Path]) -> Iterator[Path]:
             files = [path for path in files if path not in slices]
     yield from files
     for path in entries:
-        if path.is_dir():
+        if path.is_dir() and not os.path.lexists(path / LABELS_MARKER):
             yield from _search(path, series, skipped)
 
 

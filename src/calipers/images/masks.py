@@ -47,7 +47,7 @@ def read_mask(path: str | Path, image: Image | None = None) -> np.ndarray:
     path = Path(path)
     try:
         mask = read_image(path)
-        labels = _label_values(mask, path)
+        labels = label_values(mask)
         return labels if image is None else on_grid_of(image, labels, mask.affine if mask.oriented else None)
     except CalipersError as error:
         raise CalipersError(f"mask {path.name}: {error}") from error
@@ -79,12 +79,13 @@ def reoriented(labels: np.ndarray, affine: np.ndarray, image: Image) -> np.ndarr
     return np.ascontiguousarray(columns_first.transpose(np.abs(steps).argmax(axis=1)).T)
 
 
-def _label_values(mask: Image, path: Path) -> np.ndarray:
+def label_values(mask: Image) -> np.ndarray:
+    """The labels of a mask that was read as an image."""
     pixels = mask.pixels
     if mask.format in ("png", "bmp", "tiff", "gif") and len(pixels) == 1:
         import PIL.Image
 
-        with PIL.Image.open(path) as picture:
+        with PIL.Image.open(str(mask.path)) as picture:
             if picture.mode == "P":
                 pixels = np.asarray(picture)[None]
     low, high = pixels.min(), pixels.max()

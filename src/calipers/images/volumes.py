@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -84,8 +85,9 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
-    dimensions, channels = reader.GetDimension(), reader.GetNumberOfComponents()
-    columns, rows, slices, *times = [*reader.GetSize(), 1, 1, 1]
+    channels = reader.GetNumberOfComponents()
+    sizes: list[int] = [*reader.GetSize(), 1]
+    (columns, rows, slices), times = sizes[:3], sizes[3:]
     # 3D Slicer saves a sequence with its frames as the components of one slice.
     frames_as_channels = channels not in (1, 3, 4) and slices == 1
     if frames_as_channels:
@@ -97,12 +99,29 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
         data = np.moveaxis(data, -1, 0)
     elif channels > 1:
         data = rgb_to_grey(data)
+    return _on_grid(data.reshape(-1, rows, columns), itk_affine(reader), oriented=True)
+
+
+def itk_affine(grid: Any) -> np.ndarray:
+    """(column, row, slice) to RAS, for a SimpleITK image or reader."""
+    dimensions = grid.GetDimension()
     axes = min(dimensions, 3)
     to_lps = np.eye(4)
-    direction = np.reshape(reader.GetDirection(), (dimensions, dimensions))
-    to_lps[:axes, :axes] = (direction * reader.GetSpacing())[:axes, :axes]
-    to_lps[:axes, 3] = reader.GetOrigin()[:axes]
-    return _on_grid(data.reshape(-1, rows, columns), LPS_TO_RAS @ to_lps, oriented=True)
+    to_lps[:axes, :axes] = (np.reshape(grid.GetDirection(), (dimensions, -1)) * grid.GetSpacing())[:axes, :axes]
+    to_lps[:axes, 3] = grid.GetOrigin()[:axes]
+    return LPS_TO_RAS @ to_lps
+
+
+def write_nrrd(frames: np.ndarray, affine: np.ndarray, path: Path, compress: bool) -> None:
+    """Write (slices, rows, columns) as a 3D NRRD, even if there is one slice."""
+    import SimpleITK
+
+    to_lps, sizes = LPS_TO_RAS @ affine, voxel_sizes(affine)
+    volume = SimpleITK.GetImageFromArray(frames, isVector=False)
+    volume.SetSpacing(sizes.tolist())
+    volume.SetOrigin(to_lps[:3, 3].tolist())
+    volume.SetDirection((to_lps[:3, :3] / sizes).ravel().tolist())
+    SimpleITK.WriteImage(volume, str(path), useCompression=compress, compressionLevel=1, imageIO="NrrdImageIO")
 
 
 def _check_axes(columns: int, rows: int, slices: int, times: int, channels: int) -> None:
