@@ -44,12 +44,12 @@ class CarotidLocator(nn.Module):
 
 
 class CarotidNetworks(nn.Module):
-    """The two networks of a carotid bundle. Each is exported to a graph of its own."""
+    """The two networks of a carotid bundle. The arguments but `locator_width` are those of `DCAWNet`."""
 
-    def __init__(self, segmenter: DCAWNet, locator: CarotidLocator) -> None:
+    def __init__(self, in_channels: int = 1, width: int = 64, locator_width: int = 24, **switches: bool) -> None:
         super().__init__()
-        self.segmenter = segmenter
-        self.locator = locator
+        self.segmenter = DCAWNet(in_channels, width, **switches)
+        self.locator = CarotidLocator(width=locator_width)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.segmenter(images)

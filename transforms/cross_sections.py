@@ -105,3 +105,9 @@ def standardise(planes: np.ndarray, inside: np.ndarray | None = None, contrast_p
         # The floor keeps noise in the air around the neck from being raised to the contrast of tissue.
         planes /= np.sqrt(np.maximum(smooth((planes**2).mean(0)) / weight, 0) + 0.02)
     return np.clip(planes, -6, 6)
+
+
+def locator_target(lumen: np.ndarray) -> np.ndarray:
+    """A lumen's coverage at the locator's half resolution, widened so that a tight stenosis still fills a pixel."""
+    widened = cv2.dilate(lumen, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
+    return cv2.resize(widened, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)[None]

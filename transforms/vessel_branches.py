@@ -11,6 +11,8 @@ from calipers.transforms.vessel_sections import Section
 
 SHORTEST_BRANCH_MM = 3.0
 
+Chains = list[list[Section]]
+
 
 @dataclass(frozen=True, eq=False)
 class Branch:
@@ -25,15 +27,13 @@ class Branch:
     sections: list[Section]
 
 
-def link_sections(
-    sections: list[Section], slice_mm: float, longest_gap_mm: float, stride: int = 1
-) -> list[list[Section]]:
+def link_sections(sections: list[Section], slice_mm: float, longest_gap_mm: float, stride: int = 1) -> Chains:
     """Chains of sections with every slice filled in. Of the two vessels that leave a fork, the smaller starts anew.
 
     A slice between sections more than `stride` apart is marked as interpolated.
     """
-    chains: list[list[Section]] = []
-    growing: list[list[Section]] = []
+    chains: Chains = []
+    growing: Chains = []
     longest_step = max(stride, int(longest_gap_mm / slice_mm))
     for index, level in groupby(sorted(sections, key=lambda section: section.slice), lambda section: section.slice):
         present = sorted(level, key=lambda section: -section.lumen_area)
@@ -59,7 +59,7 @@ def link_sections(
     return chains
 
 
-def name_branches(chains: list[list[Section]], slice_mm: float) -> list[Branch]:
+def name_branches(chains: Chains, slice_mm: float) -> list[Branch]:
     """Name one side's chains. Of the two branches above the bifurcation, the wider is taken for the internal."""
     forks = [
         (min(len(child), len(parent) - cut), parent, cut, child)
@@ -86,14 +86,14 @@ def _overlap(chain: list[Section], other: list[Section]) -> bool:
     return chain is not other and chain[0].slice <= other[-1].slice and other[0].slice <= chain[-1].slice
 
 
-def mean_x(sections: list[Section]) -> float:
-    return float(np.mean([section.centre.real for section in sections]))
+def mean_x(chains: Chains) -> float:
+    return float(np.mean([section.centre.real for chain in chains for section in chain]))
 
 
-def group_by_side(chains: list[list[Section]], least_apart_mm: float) -> list[list[list[Section]]]:
+def group_by_side(chains: Chains, least_apart_mm: float) -> list[Chains]:
     """The chains in one group or, where a wide enough gap divides them, in two: the patient's right first."""
-    chains = sorted(chains, key=mean_x)
-    gaps = [mean_x(left) - mean_x(right) for right, left in pairwise(chains)]
+    chains = sorted(chains, key=lambda chain: mean_x([chain]))
+    gaps = [mean_x([left]) - mean_x([right]) for right, left in pairwise(chains)]
     if not gaps or max(gaps) < least_apart_mm:
         return [chains] if chains else []
     cut = int(np.argmax(gaps)) + 1

@@ -19,12 +19,18 @@ SPECK_MM2 = 1.5  # A smaller lumen that shares a wall with a larger one is taken
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """One vessel in one slice. The contours are radii along `RAYS` from the lumen's centroid, so they cannot cross."""
+    """One vessel in one slice. The contours are radii along `RAYS` from the lumen's centroid, so they cannot cross.
+
+    Attributes:
+        doubt_mm: The width of the band around the outer contour in which the network is undecided.
+        interpolated: Whether the vessel was lost here, and bridged from the slices to either side.
+    """
 
     slice: int
     centre: complex
     lumen: np.ndarray
     outer: np.ndarray
+    doubt_mm: float = 0.0
     interpolated: bool = False
 
     @property
@@ -38,6 +44,10 @@ class Section:
     @property
     def lumen_area(self) -> float:
         return float(np.pi * np.mean(self.lumen**2))
+
+    @property
+    def has_wall(self) -> bool:
+        return bool((self.outer > self.lumen).any())
 
     def beyond(self, radii: np.ndarray, place: complex) -> float:
         """How far a place lies outside one of this section's contours; negative inside it."""
@@ -61,6 +71,7 @@ class Section:
             self.centre + share * (other.centre - self.centre),
             self.lumen + share * (other.lumen - self.lumen),
             self.outer + share * (other.outer - self.outer),
+            self.doubt_mm + share * (other.doubt_mm - self.doubt_mm),
             interpolated,
         )
 
@@ -93,7 +104,9 @@ def trace_sections(
             own_lumen = lumen * (own & (distances[index] <= 2.5))
             inner, whole = (_radii(field, centroids[label], pixel_mm) for field in (own_lumen, outer * own))
             centre = origin + complex(*centroids[label] * pixel_mm[::-1])
-            sections.append(Section(slice_index, centre, inner, np.maximum(whole, inner)))
+            whole = np.maximum(whole, inner)
+            undecided_mm2 = 4 * float((outer * (1 - outer))[own].sum()) * pixel_mm[0] * pixel_mm[1]
+            sections.append(Section(slice_index, centre, inner, whole, undecided_mm2 / (2 * np.pi * whole.mean())))
     return sections
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Chance:
-    def __init__(self, seed: int | list[int]) -> None:
+    def __init__(self, seed: int) -> None:
         self.generator = np.random.default_rng(seed)
 
     def of(self, probability: float) -> bool:

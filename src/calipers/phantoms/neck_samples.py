@@ -12,7 +12,7 @@ from calipers.phantoms.neck_anatomy import SIDES, Neck, draw_neck
 from calipers.phantoms.neck_arteries import Artery
 from calipers.phantoms.neck_scanner import Scanner, artery_coverage, draw_scanner, scan
 from calipers.phantoms.neck_shapes import Grid
-from calipers.transforms.cross_sections import AxialVolume, View
+from calipers.transforms.cross_sections import AxialVolume, View, locator_target
 
 
 def section_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
@@ -57,19 +57,21 @@ def locator_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
     reach = [depth[0] + centre.imag, depth[1] - centre.imag, right + centre.real, left - centre.real]
     image = _look(neck, scanner, view, heights, centre, list(np.minimum(reach, half)), chance)
     lumen = _coverage_in_view(list(neck.carotids.values()), view, z, centre, image)[0]
-    # Widened, so that a tight stenosis still fills a pixel of the output.
-    lumen = cv2.dilate(lumen, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
-    return image, cv2.resize(lumen, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)[None]
+    return image, locator_target(lumen)
 
 
-def simulate_samples(seed: list[int], count: int, view: View, *, locator: bool) -> tuple[np.ndarray, np.ndarray]:
+def simulate_samples(seed: int, count: int, view: View, *, locator: bool) -> tuple[np.ndarray, np.ndarray]:
     """A stack of half-precision inputs and a stack of their targets."""
-    cv2.setNumThreads(1)
     chance = Chance(seed)
     images, targets = zip(
         *((locator_sample if locator else section_sample)(chance, view) for _ in range(count)), strict=True
     )
     return np.array(images, np.float16), np.array(targets, np.float16)
+
+
+def use_one_thread() -> None:
+    """For a process that simulates beside many others."""
+    cv2.setNumThreads(1)
 
 
 def _draw_height(chance: Chance) -> float:

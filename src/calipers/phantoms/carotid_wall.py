@@ -1,0 +1,64 @@
+"""Whole simulated neck scans with known answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from calipers.images import Image
+from calipers.phantoms.chance import Chance
+from calipers.phantoms.neck_anatomy import SIDES, Neck, draw_neck
+from calipers.phantoms.neck_scanner import Scanner, draw_scanner, scan, true_mask
+from calipers.phantoms.neck_shapes import Grid
+
+MARGIN_MM = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class NeckPhantom:
+    """A scan stored as coronal slices from front to back, with its carotids' true lumen (1) and wall (2)."""
+
+    image: Image
+    mask: np.ndarray
+    neck: Neck
+    scanner: Scanner
+    grid: Grid
+
+
+def neck_phantom(
+    seed: int,
+    *,
+    length_mm: float = 60.0,
+    scanner: Scanner | None = None,
+    shape_zyx: tuple[int, int, int] | None = None,
+    sides: tuple[str, ...] = tuple(SIDES),
+) -> NeckPhantom:
+    """A random neck. Unless `shape_zyx` is given, the field of view is random too, but holds both carotids."""
+    chance = Chance(seed)
+    if shape_zyx and scanner:
+        length_mm = shape_zyx[0] * scanner.voxel_mm[0]
+    neck = draw_neck(chance, (-length_mm / 2, length_mm / 2))
+    scanner = scanner or draw_scanner(chance, neck.plain)
+    outers = [outer for artery in neck.carotids.values() for outer in artery.outers]
+    centres, reach = np.concatenate([outer.centre for outer in outers]), max(outer.radius.max() for outer in outers)
+    bounds = np.array([(axis.min(), axis.max()) for axis in (centres.imag, centres.real)])
+    if shape_zyx is None:
+        bounds += (reach + MARGIN_MM + chance.generator.uniform(0, 25, (2, 2))) * (-1, 1)
+        sizes = np.array([length_mm, *np.ptp(bounds, axis=1)])
+        shape_zyx = tuple((sizes / scanner.voxel_mm).astype(int))
+    grid = Grid.around((0, *bounds.mean(axis=1)), shape_zyx, scanner.voxel_mm)
+    neck = replace(neck, carotids={side: neck.carotids[side] for side in sides})
+    signal = np.clip(scan(neck, scanner, grid, chance) * 400 + (0 if scanner.rician else 500), 0, 4095)
+    image = Image.from_array(_coronal(signal.astype(np.int16)), affine=_coronal_affine(grid, scanner.voxel_mm))
+    return NeckPhantom(image, _coronal(true_mask(list(neck.carotids.values()), grid)), neck, scanner, grid)
+
+
+def _coronal(axial: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(axial[::-1].transpose(1, 0, 2))
+
+
+def _coronal_affine(grid: Grid, voxel_mm: tuple[float, float, float]) -> np.ndarray:
+    z, y, x = voxel_mm
+    return np.array([[-x, 0, 0, -grid.x[0]], [0, 0, -y, -grid.y[0]], [0, -z, 0, grid.z[-1]], [0, 0, 0, 1]])

@@ -1,0 +1,105 @@
+"""Following a vessel from a seed, through its bifurcation, segmenting only the cross-sections that it passes."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from itertools import pairwise
+
+import numpy as np
+
+from calipers.bundles.model import Predict
+from calipers.tasks.carotid_wall.steps import Steps
+from calipers.transforms.cross_sections import AxialVolume
+from calipers.transforms.vessel_branches import Chains, link_sections
+from calipers.transforms.vessel_sections import Section, trace_sections
+
+MOST_VESSELS_IN_A_SLICE = 3
+SEED_TOLERANCE_MM = 2.0  # A seed this far outside a wall still means that vessel.
+VIEW_MARGIN_MM = 2.5  # A view is reused for a vessel that stays this far from its edges.
+
+
+class Follower:
+    """Flood-fills lumens from slice to slice, so both branches are found whichever vessel holds the seed."""
+
+    def __init__(self, volume: AxialVolume, predict: Predict, steps: Steps) -> None:
+        self.volume, self.predict, self.steps = volume, predict, steps
+        self.slice_mm = volume.spacing_mm[0]
+        self.stride = max(int(steps.section_step_mm / self.slice_mm + 1e-6), 1)
+        last = len(volume.voxels) - 1
+        self.levels = [*range(0, last, self.stride), last]
+        self.half_view_mm = steps.segmenter.size * steps.segmenter.pixel_mm / 2
+        self._views: dict[int, list[tuple[complex, list[Section]]]] = defaultdict(list)
+
+    def follow(self, slice_index: float, place: complex) -> Chains:
+        """The chains of sections that are connected to the seed; none if no vessel is there."""
+        start = self._section_at(slice_index, place)
+        if start is None:
+            return []
+        found: dict[int, list[Section]] = defaultdict(list, {start.slice: [start]})
+        queue = deque([start])
+        while queue:
+            section = queue.popleft()
+            level = self.levels.index(section.slice)
+            for onward in (self.levels[level + 1 :], self.levels[:level][::-1]):
+                queue += self._add(found, self._next_sections(section, onward))
+        for below, above in pairwise(self.levels):
+            if len(found[below]) != len(found[above]):
+                for index in range(below + 1, above):
+                    for section in found[below] + found[above]:
+                        self._add(found, self._continuations(section, index))
+        sections = [section for level in found.values() for section in level]
+        return link_sections(sections, self.slice_mm, self.steps.longest_gap_mm, self.stride)
+
+    def _section_at(self, slice_index: float, place: complex) -> Section | None:
+        for index in sorted(self.levels, key=lambda level: abs(level - slice_index))[:3]:
+            nearest = min(self._segment(index, place), key=lambda s: s.beyond(s.outer, place), default=None)
+            if nearest is not None and nearest.beyond(nearest.outer, place) < SEED_TOLERANCE_MM:
+                # A seed at the edge of a large vessel leaves part of it out of view.
+                return next(iter(self._continuations(nearest, index)), None)
+        return None
+
+    def _next_sections(self, section: Section, onward: list[int]) -> list[Section]:
+        for index in onward:
+            if index != onward[0] and abs(index - section.slice) * self.slice_mm > self.steps.longest_gap_mm:
+                break
+            if sections := self._continuations(section, index):
+                return sections
+        return []
+
+    def _continuations(self, section: Section, index: int) -> list[Section]:
+        """The sections of slice `index` that `section` runs into."""
+        candidates = self._sections_near(section, index)
+        matches = [other for other in candidates if section.shares_lumen_with(other)]
+        return matches or [other for other in candidates if section.lines_up_with(other)][:1]
+
+    def _sections_near(self, section: Section, index: int) -> list[Section]:
+        outline = section.outer_points
+        for centre, sections in self._views[index]:
+            if np.abs((outline - centre).view(float)).max() < self.half_view_mm - VIEW_MARGIN_MM:
+                return sections
+        x, y = outline.real, outline.imag
+        return self._segment(index, complex(x.min() + x.max(), y.min() + y.max()) / 2)
+
+    def _segment(self, index: int, centre: complex) -> list[Section]:
+        view = self.steps.segmenter
+        lumen, outer = self.predict("segmenter", view.cut(self.volume, index * self.slice_mm, centre)[None])[0][0]
+        origin = complex(view.axis(centre.real)[0], view.axis(centre.imag)[0])
+        sections = trace_sections(lumen, outer, (view.pixel_mm, view.pixel_mm), origin, index)
+        sections = [section for section in sections if self.volume.holds(section.centre)]
+        self._views[index].append((centre, sections))
+        return sections
+
+    @staticmethod
+    def _add(found: dict[int, list[Section]], sections: list[Section]) -> list[Section]:
+        """Keep those that are new, and return them."""
+        added = []
+        for section in sections:
+            level = found[section.slice]
+            if len(level) < MOST_VESSELS_IN_A_SLICE and not any(_same_vessel(section, other) for other in level):
+                level.append(section)
+                added.append(section)
+        return added
+
+
+def _same_vessel(one: Section, other: Section) -> bool:
+    return one.beyond(one.lumen, other.centre) < 0 or other.beyond(other.lumen, one.centre) < 0

@@ -1,0 +1,102 @@
+"""Finding both carotids with no clicks: the locator proposes seeds, and the segmenter must confirm a vessel."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from calipers.bundles.model import Predict
+from calipers.tasks.carotid_wall.following import Follower
+from calipers.tasks.carotid_wall.steps import Steps
+from calipers.transforms.cross_sections import AxialVolume
+from calipers.transforms.vessel_branches import Chains, mean_x
+
+MOST_SEEDS = 10
+MEMORY = 0.85  # What a level passes on to the next when evidence is gathered along a vessel.
+
+
+class LumenMap:
+    """The locator's probability of carotid lumen on a coarse (level, y, x) grid over the whole scan."""
+
+    def __init__(self, volume: AxialVolume, predict: Predict, steps: Steps) -> None:
+        view, extent = steps.locator, volume.extent_mm
+        count = max(round(extent[0] / view.plane_step_mm), min(len(volume.voxels), 3))
+        self.slices = np.unique(((np.arange(count) + 0.5) * len(volume.voxels) / count).astype(int))
+        # With a margin, as in training, where the view mostly reaches past the scan.
+        rows, columns = (16 * int(size / view.pixel_mm / 16 + 2) for size in extent[1:])
+        views = (view.cut(volume, i * volume.spacing_mm[0], volume.middle, (rows, columns)) for i in self.slices)
+        self.probability = np.stack([predict("locator", image[None])[0][0, 0] for image in views])
+        y = view.axis(volume.middle.imag, rows).reshape(-1, 2).mean(1)
+        x = view.axis(volume.middle.real, columns).reshape(-1, 2).mean(1)
+        self.places = x + 1j * y[:, None]
+
+    def persistence(self) -> np.ndarray:
+        """The mean probability along the best path through each cell: high in a tube, and low in a lone blob."""
+        total = _gather(self.probability) + _gather(self.probability[::-1])[::-1] - self.probability
+        ones = np.ones((len(self.slices), 1, 1), np.float32)
+        return np.minimum(total / (_gather(ones) + _gather(ones)[::-1] - 1), 2 * self.probability)
+
+    def near(self, chains: Chains, margin_mm: float) -> np.ndarray:
+        """The cells within a margin of the vessels' lumens."""
+        cells = np.zeros(self.probability.shape, bool)
+        for chain in chains:
+            for level in np.flatnonzero((self.slices >= chain[0].slice) & (self.slices <= chain[-1].slice)):
+                section = chain[self.slices[level] - chain[0].slice]
+                cells[level] |= abs(self.places - section.centre) < section.lumen.mean() + margin_mm
+        return cells
+
+    def support(self, chains: Chains) -> float:
+        """The mean, over the levels that the vessels cross, of the highest probability in their lumens."""
+        cells = self.near(chains, 1.0)
+        crossed = cells.any(axis=(1, 2))
+        return float((self.probability * cells).max(axis=(1, 2))[crossed].mean()) if crossed.any() else 0.0
+
+    def other_carotid_x(self, x_mm: float, steps: Steps) -> float | None:
+        """Where the locator sees a carotid on the other side of the neck from `x_mm`, if it does."""
+        promise = self.persistence().max(axis=0) * (abs(self.places.real - x_mm) > 1.5 * steps.least_apart_mm)
+        return float(self.places.flat[promise.argmax()].real) if promise.max() > steps.least_support else None
+
+
+def _gather(probability: np.ndarray) -> np.ndarray:
+    total = probability.copy()
+    for level in range(1, len(total)):
+        total[level] += MEMORY * cv2.dilate(total[level - 1], np.ones((3, 3), np.uint8))
+    return total
+
+
+def find_carotids(lumens: LumenMap, follower: Follower) -> list[Chains]:
+    """The chains of none, one or two arteries, the patient's right first."""
+    volume, steps = follower.volume, follower.steps
+    promise = lumens.persistence()
+    shortest = min(steps.shortest_artery_mm / volume.spacing_mm[0], len(volume.voxels) / 2)
+    arteries: list[Chains] = []
+    for _ in range(MOST_SEEDS):
+        level, row, column = np.unravel_index(promise.argmax(), promise.shape)
+        if promise[level, row, column] < steps.least_support:
+            break
+        seed = lumens.places[row, column]
+        chains = follower.follow(lumens.slices[level], seed)
+        promise[level, abs(lumens.places - seed) < 5] = 0
+        promise[lumens.near(chains, 3.0)] = 0
+        if len(_slices(chains)) >= shortest and lumens.support(chains) >= steps.least_support:
+            _place(chains, arteries, steps.least_apart_mm)
+        if len(arteries) == 2:  # Only what carries an artery on past a long gap is still wanted.
+            promise[np.isin(lumens.slices, list(_slices(arteries[0]) & _slices(arteries[1])))] = 0
+    return sorted(arteries, key=mean_x)
+
+
+def _place(chains: Chains, arteries: list[Chains], least_apart_mm: float) -> None:
+    """Add a vessel as a new artery or as a further stretch of one. Beside a better one, it is a vein or the like."""
+    nearest = min(arteries, key=lambda artery: abs(mean_x(artery) - mean_x(chains)), default=None)
+    if nearest is None:
+        arteries.append(chains)
+        return
+    apart = abs(mean_x(nearest) - mean_x(chains))
+    if not _slices(nearest) & _slices(chains) and apart < 2 * least_apart_mm:
+        nearest += chains
+    elif len(arteries) < 2 and apart >= least_apart_mm:
+        arteries.append(chains)
+
+
+def _slices(chains: Chains) -> set[int]:
+    return {section.slice for chain in chains for section in chain}

@@ -1,0 +1,1 @@
+"""Training the carotid locator and DCAW-Net on simulated necks, on labelled scans, or on both."""
