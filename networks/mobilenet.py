@@ -44,7 +44,9 @@ class InvertedBottleneck(nn.Module):
             self.layers.add_module("dw_start", ConvNorm(inputs, inputs, first, groups=inputs, relu=False))
         self.layers.add_module("pw_exp", ConvNorm(inputs, expanded, 1))
         if middle:
-            self.layers.add_module("dw_mid", ConvNorm(expanded, expanded, middle, 1 if self.keeps_size else 2, expanded))
+            self.layers.add_module(
+                "dw_mid", ConvNorm(expanded, expanded, middle, 1 if self.keeps_size else 2, expanded)
+            )
         self.layers.add_module("pw_proj", ConvNorm(expanded, outputs, 1, relu=False))
 
     def forward(self, features: Tensor) -> Tensor:
@@ -89,7 +91,9 @@ class MobileNetEncoder(nn.Module):
             if isinstance(layer, ConvNorm):
                 stage, *place = name.replace(".layers", "").split(".")
                 block = ".".join(["blocks", str(int(stage) - 1), *place])
-                convolution, norm = (f"{block}.conv", f"{block}.{'bn' if place[1:] else 'bn1'}") if place else _STEM_NAMES
+                convolution, norm = (
+                    (f"{block}.conv", f"{block}.{'bn' if place[1:] else 'bn1'}") if place else _STEM_NAMES
+                )
                 layer[0].weight.copy_(weights[f"{convolution}.weight"])  # type: ignore[operator]
                 for key in ("weight", "bias", "running_mean", "running_var"):
                     getattr(layer[1], key).copy_(weights[f"{norm}.{key}"])

@@ -57,7 +57,9 @@ class Summary:
         if self.unlisted:
             lines.append(f"{self.unlisted} not in the spacing table; these kept their own calibration, or none")
         if self.uncalibrated:
-            lines.append(f"{self.uncalibrated} without a pixel size, so no millimetres; see --spacing and --spacing-csv")
+            lines.append(
+                f"{self.uncalibrated} without a pixel size, so no millimetres; see --spacing and --spacing-csv"
+            )
         lines.append(f"Results:  {self.out / saving.TABLE_NAME}")
         if self.has_overlays:
             lines.append(f"Overlays: {self.out / 'overlays'}")

@@ -25,8 +25,15 @@ def evaluate_models(task: Task, data: Path, bundles: Sequence[Bundle], out: Path
     for bundle, name in zip(bundles, unique_stems([bundle.folder for bundle in bundles]), strict=True):
         model = Model(bundle, device=device)
         (out / name).mkdir(parents=True, exist_ok=True)
-        figures = {key: value if value == value else None for key, value in task.evaluate(data, model, out / name).items()}
-        row = {"model": name, "weights": model.weights_id, "size_mb": bundle.weights_path.stat().st_size / 1e6, **figures}
+        figures = {
+            key: value if value == value else None for key, value in task.evaluate(data, model, out / name).items()
+        }
+        row = {
+            "model": name,
+            "weights": model.weights_id,
+            "size_mb": bundle.weights_path.stat().st_size / 1e6,
+            **figures,
+        }
         write_json(out / name / "summary.json", row)
         rows.append(row)
     write_table(out / "comparison.csv", rows)

@@ -88,4 +88,8 @@ class ScoringEvaluator:
         self.data, self.out, self.device = Path(str(dataset_dir)), Path(str(output_dir)), str(device)
 
     def run(self) -> None:
-        print(format_comparison(evaluate_models(get_task(self.bundle.task), self.data, [self.bundle], self.out, self.device)))
+        print(
+            format_comparison(
+                evaluate_models(get_task(self.bundle.task), self.data, [self.bundle], self.out, self.device)
+            )
+        )

@@ -42,14 +42,18 @@ def _measure_options(parser: ArgumentParser) -> None:
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="files, or folders to search")
     add("--out", type=Path, required=True, metavar="DIR", help="where results.csv and the saved files go")
     add("--model", metavar="NAME|FOLDER", help=_MODEL_HELP)
-    calibration = parser.add_mutually_exclusive_group().add_argument
-    calibration("--spacing", type=spacing, metavar="MM", help="the pixel size, such as 0.12 or 0.12x0.15")
-    calibration("--spacing-csv", type=Path, metavar="FILE", help="a table of file names and pixel sizes in mm")
+    _spacing_options(parser)
     add("--save", metavar="KINDS", help="none, or a list such as mask,overlay,json (default: mask,overlay)")
     add("--age", type=age_days, metavar="WEEKS", help="fetal-head: the known age, such as 20+3; gives the centile")
     add("--exams", type=Path, metavar="TABLE", help="left-ventricle: groups views; columns exam, file, view, phase")
     add("--seed", type=point, action="append", default=[], metavar="I,J,K", help="carotid-wall: a voxel in a lumen")
     add("--device", default="cpu", help=_DEVICE_HELP)
+
+
+def _spacing_options(parser: ArgumentParser) -> None:
+    calibration = parser.add_mutually_exclusive_group().add_argument
+    calibration("--spacing", type=spacing, metavar="MM", help="the pixel size, such as 0.12 or 0.12x0.15")
+    calibration("--spacing-csv", type=Path, metavar="FILE", help="a table of file names and pixel sizes in mm")
 
 
 def _train_options(parser: ArgumentParser) -> None:
@@ -72,7 +76,9 @@ def _evaluate_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, metavar="DATA", help="a folder of labelled images")
     add("--model", action="append", metavar="NAME|FOLDER", help=f"{_MODEL_HELP}; repeat it to compare models")
-    add("--out", type=Path, default=Path("evaluation"), metavar="DIR", help="for tables and plots (default: evaluation)")
+    add(
+        "--out", type=Path, default=Path("evaluation"), metavar="DIR", help="for tables and plots (default: evaluation)"
+    )
     add("--device", default="cpu", help=_DEVICE_HELP)
 
 
@@ -82,6 +88,7 @@ def _serve_options(parser: ArgumentParser) -> None:
     add("--port", type=int, default=8000, help="default: 8000")
     add("--host", default="127.0.0.1", help="default: 127.0.0.1")
     add("--model", action="append", default=[], metavar="NAME|FOLDER", help="serve only this; may be repeated")
+    _spacing_options(parser)
 
 
 def spacing(text: str) -> list[float]:

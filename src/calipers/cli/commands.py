@@ -56,7 +56,15 @@ def serve(arguments: Namespace) -> int:
     """Start a MONAI Label server for annotation."""
     from calipers.apps.serve import serve as start_server
 
-    start_server(arguments.task, arguments.studies, host=arguments.host, port=arguments.port, models=arguments.model)
+    start_server(
+        arguments.task,
+        arguments.studies,
+        host=arguments.host,
+        port=arguments.port,
+        models=arguments.model,
+        spacing_mm=arguments.spacing,
+        spacing_csv=arguments.spacing_csv,
+    )
     return 0
 
 

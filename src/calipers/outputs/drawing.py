@@ -16,10 +16,12 @@ _FRACTION_BITS = 4
 
 
 def draw_line(picture: np.ndarray, points_xy: np.ndarray, colour: Colour, *, closed: bool = False) -> None:
-    """A smooth line through sub-pixel (n, 2) points."""
+    """A smooth line through sub-pixel (n, 2) points, or several as (lines, n, 2)."""
     fixed = np.rint(np.asarray(points_xy) * 2**_FRACTION_BITS).astype(np.int32)
     thickness = max(1, round(max(picture.shape) / 700))
-    cv2.polylines(picture, [fixed], closed, colour, thickness, cv2.LINE_AA, _FRACTION_BITS)
+    cv2.polylines(
+        picture, list(fixed) if fixed.ndim == 3 else [fixed], closed, colour, thickness, cv2.LINE_AA, _FRACTION_BITS
+    )
 
 
 def with_caption(picture: np.ndarray, lines: Sequence[tuple[str, Colour]]) -> np.ndarray:
@@ -32,7 +34,9 @@ def with_caption(picture: np.ndarray, lines: Sequence[tuple[str, Colour]]) -> np
     band = np.zeros((line_px * len(wrapped) + line_px // 2, picture.shape[1], 3), np.uint8)
     for row, (text, colour) in enumerate(wrapped, start=1):
         origin = (line_px // 2, row * line_px)
-        cv2.putText(band, text, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, max(1, round(scale * 1.5)), cv2.LINE_AA)
+        cv2.putText(
+            band, text, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, max(1, round(scale * 1.5)), cv2.LINE_AA
+        )
     return np.vstack([picture, band])
 
 

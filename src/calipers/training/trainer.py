@@ -180,7 +180,11 @@ class Trainer:
         if self.schedule != "one-cycle":
             return self.learning_rate * self._state["plateau_factor"]
         progress = self._progress()
-        return self.learning_rate * min(1, 0.02 + progress / _WARM_UP_SHARE) * (0.505 + 0.495 * math.cos(math.pi * progress))
+        return (
+            self.learning_rate
+            * min(1, 0.02 + progress / _WARM_UP_SHARE)
+            * (0.505 + 0.495 * math.cos(math.pi * progress))
+        )
 
     def _train_epoch(self, bar: tqdm) -> float:
         self.network.train()
@@ -279,7 +283,9 @@ class Trainer:
 @torch.no_grad()
 def _move_towards(averaged: Sequence[Tensor], current: Sequence[Tensor], share: float) -> None:
     for is_weight in (True, False):
-        kept, new = ([tensor for tensor in side if tensor.is_floating_point() == is_weight] for side in (averaged, current))
+        kept, new = (
+            [tensor for tensor in side if tensor.is_floating_point() == is_weight] for side in (averaged, current)
+        )
         if kept and is_weight:
             torch._foreach_lerp_(kept, new, share)
         elif kept:

@@ -1,0 +1,1 @@
+"""Training data and objectives for the fetal head bundles."""

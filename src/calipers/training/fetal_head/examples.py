@@ -1,0 +1,117 @@
+"""Labelled heads, and pictures without one, held on the training device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from calipers.errors import CalipersError
+from calipers.phantoms.fetal_head import head_phantom, random_ellipse, random_head
+from calipers.tasks.fetal_head.cases import Case, non_head_files, read_case
+from calipers.tasks.fetal_head.outline import square_pixels
+from calipers.training.fetal_head.scenes import Pictures, mix_scenes, stage_scenes
+from calipers.training.fetal_head.strips import edge_strips
+from calipers.transforms.ellipse import Ellipse
+
+_CANVAS = (540, 800)
+_STRIP_SHAPE = (128, 64)
+_FIRST_PHANTOM_SEED = 1_000_000  # the samples and the tests use small seeds
+
+Labelled = tuple[np.ndarray, Ellipse | None]
+
+
+class HeadExamples:
+    """Batches of `image` and `distance`, the signed distance to the ellipse in pixels, negative inside.
+
+    Args:
+        data: Cases with `image`, `label` and optionally `spacing_mm`. Those with an empty label are left out.
+        size: The outline network's (rows, columns).
+        not_heads: Folders or tables of pictures without a head. With them, a batch also trains the checker.
+        phantoms: How many synthetic heads to add, and half as many synthetic trunks to `not_heads`.
+        second_look: Whether to add the edge network's `strip` and its true `offsets`.
+        max_zoom_out: How much smaller than usual a picture may be shown, as on a scanner's screen.
+        augmentation: "full", or "paper" for rotation, scale, flips and gamma alone.
+    """
+
+    def __init__(
+        self,
+        data: Sequence[Case],
+        size: Sequence[int],
+        not_heads: str | Sequence[str] | None = None,
+        phantoms: int = 0,
+        second_look: bool = False,
+        max_zoom_out: float = 3.2,
+        augmentation: str = "full",
+    ) -> None:
+        self.data = data
+        self.size = (size[0], size[1])
+        self.second_look = second_look
+        self.max_zoom_out = max_zoom_out
+        self.augmentation = augmentation
+        seeds = range(_FIRST_PHANTOM_SEED, _FIRST_PHANTOM_SEED + phantoms)
+        heads = [labelled for labelled in map(_read, data) if labelled[1]]
+        if data and not heads:
+            raise CalipersError("every label is empty, so there is no head to learn from")
+        heads += map(random_head, seeds)
+        self._count = len(heads)
+        self._heads = _stack(heads, keep_full=second_look)
+        self._others = _stack(list(_non_heads(not_heads, seeds[::2])), keep_full=False) if not_heads else None
+
+    def __len__(self) -> int:
+        return self._count
+
+    def to(self, device: torch.device) -> None:
+        self._heads = self._heads.to(device)
+        self._others = self._others.to(device) if self._others else None
+
+    def batch(self, indices: Tensor, augment: bool) -> dict[str, Tensor]:
+        heads = self._heads.take(indices)
+        style = self.augmentation if augment else "none"
+        if self._others and augment:
+            picks = torch.randint(len(self._others.sizes), (max(2, len(indices) // 2),), device=indices.device)
+            batch = mix_scenes(heads, self._others.take(picks), self.size, self.max_zoom_out)
+        else:
+            batch = stage_scenes(heads, self.size, self.max_zoom_out, style)
+        if self.second_look and augment:
+            batch |= edge_strips(heads, *_STRIP_SHAPE)
+        return batch
+
+
+def _read(case: Case) -> Labelled:
+    image, ellipse = read_case(case)
+    picture, to_input = square_pixels(image)
+    shrink = min(1.0, *np.divide(_CANVAS, picture.shape))
+    size = np.array(picture.shape[::-1])
+    fitted = np.maximum(np.rint(size * shrink), 2).astype(int)
+    scale = fitted / size / to_input
+    picture = cv2.resize(picture, tuple(fitted.tolist()), interpolation=cv2.INTER_AREA)
+    return picture, ellipse and ellipse.scaled(scale, scale / 2 - 0.5)
+
+
+def _non_heads(sources: str | Sequence[str], phantom_seeds: Sequence[int]) -> Iterator[Labelled]:
+    paths = [path for source in ([sources] if isinstance(sources, str) else sources) for path in non_head_files(source)]
+    if not paths:
+        raise CalipersError(f"not_heads names no images: {sources}")
+    for path in paths:
+        yield _read({"image": path})
+    for seed in phantom_seeds:
+        yield head_phantom(random_ellipse(seed, 400, 560), 400, 560, seed, skull=False), None
+
+
+def _stack(labelled: Sequence[Labelled], keep_full: bool) -> Pictures:
+    full = np.zeros((len(labelled), 1, *(_CANVAS if keep_full else (0, 0))), np.uint8)
+    half = np.zeros((len(labelled), 1, _CANVAS[0] // 2, _CANVAS[1] // 2), np.uint8)
+    for index, (picture, _) in enumerate(labelled):
+        for canvas, level in [(half, cv2.pyrDown(picture)), (full, picture)][: 1 + keep_full]:
+            canvas[index, 0, : level.shape[0], : level.shape[1]] = level
+    ellipses = [ellipse or Ellipse(0, 0, 1, 1, 0) for _, ellipse in labelled]
+    geometry = (
+        [picture.shape[::-1] for picture, _ in labelled],
+        [ellipse.center for ellipse in ellipses],
+        [ellipse.matrix for ellipse in ellipses],
+    )
+    return Pictures(*map(torch.from_numpy, (full, half, *(np.array(part, np.float32) for part in geometry))))

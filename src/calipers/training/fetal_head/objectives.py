@@ -1,0 +1,121 @@
+"""What each head bundle is trained for."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from calipers.bundles.bundle import find_bundle
+from calipers.bundles.weights import load_network
+from calipers.networks.head import CheckedOutline, HeadNet
+from calipers.networks.head_losses import DeepSupervisionDiceLoss, DualBranchLoss
+from calipers.tasks.fetal_head.outline import CHECKER_RADII
+from calipers.training.augment import chance, log_uniform, pixel_grid, sample, uniform, vary_appearance
+from calipers.training.trainer import Batch
+
+_CHECKER_PX = 96
+_LINE_HALF_WIDTH_PX = 2.0
+
+
+class _Outline:
+    """`checker_from` names the bundle whose checker is copied; it changes only where non-heads are given."""
+
+    def __init__(self, checker_from: str | None = "fetal_head") -> None:
+        self.checker_from = checker_from
+
+    def initialise(self, network: CheckedOutline) -> None:
+        if self.checker_from:
+            source = load_network(find_bundle(self.checker_from))
+            network.checker.load_state_dict(source.get_submodule("checker").state_dict())
+
+    def score(self, network: CheckedOutline, batch: Batch) -> Tensor:
+        return _dice((network(batch["image"]) > 0).float(), (batch["distance"] < 0).float())
+
+
+class FusionObjective(_Outline):
+    def loss(self, network: CheckedOutline, batch: Batch) -> Tensor:
+        outputs = network.outline.all_outputs(batch["image"])  # type: ignore[operator]
+        return DeepSupervisionDiceLoss()(outputs, (0.5 - batch["distance"]).clamp(0, 1))
+
+
+class DualBranchObjective(_Outline):
+    def loss(self, network: CheckedOutline, batch: Batch) -> Tensor:
+        return DualBranchLoss()(network(batch["image"]), _line(batch))
+
+    def score(self, network: CheckedOutline, batch: Batch) -> Tensor:
+        """Dice of the line, which is far lower than that of the region."""
+        output = network(batch["image"])
+        return _dice((output[:, 1:2] > output[:, :1]).float(), _line(batch))
+
+
+class HeadNetObjective(_Outline):
+    """The outline, the edge and, given non-heads, the checker, side by side."""
+
+    def initialise(self, network: HeadNet) -> None:  # type: ignore[override]
+        network.outline.encoder.load_imagenet()  # type: ignore[union-attr, operator]
+        network.checker.encoder.load_imagenet()
+        super().initialise(network)
+
+    def loss(self, network: HeadNet, batch: Batch) -> Tensor:
+        # Non-heads get no outline loss: the checker must see the most head-like thing in them.
+        logits = network.outline(batch["image"]).float()
+        target = torch.sigmoid(-1.5 * batch["distance"])
+        of_heads = logits[: len(target)]
+        pixels = functional.binary_cross_entropy_with_logits(of_heads, target)
+        loss = 4 * pixels + 2 * (1 - _dice(of_heads.sigmoid(), target).mean())
+        loss = loss + _edge_loss(network.edge(batch["strip"]), batch["offsets"])
+        if "detailed" in batch:
+            crops, is_head, counts = _checker_examples(batch["detailed"], logits.detach(), target)
+            verdicts = network.checker(crops)[:, 0].float()
+            loss = loss + functional.binary_cross_entropy_with_logits(verdicts, 0.01 + 0.98 * is_head, counts)
+        return loss
+
+
+def _line(batch: Batch) -> Tensor:
+    return (batch["distance"].abs() < _LINE_HALF_WIDTH_PX).float()
+
+
+def _dice(first: Tensor, second: Tensor) -> Tensor:
+    """With squares below, so that a soft target is met exactly at its best."""
+    return 2 * (first * second).sum((1, 2, 3)) / (first.square() + second.square()).sum((1, 2, 3)).clamp_min(1)
+
+
+def _edge_loss(output: Tensor, offsets: Tensor) -> Tensor:
+    errors, log_expected = output[:, 0] - offsets, output[:, 1]
+    # The mean offset is the circumference's error. The expected error follows without steering the edge.
+    laplace = errors.detach().abs() / log_expected.exp() + log_expected
+    return 20 * errors.abs().mean() + 10 * errors.mean(1).abs().mean() + 0.05 * (laplace.mean() + 4)
+
+
+def _circle(region: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A region's centre, from the middle of the image, and the radius of its area."""
+    x, y = pixel_grid(region.shape[2], region.shape[3], region.device)
+    area = region.sum((2, 3), keepdim=True) + 1e-3
+    center_x, center_y = ((region * axis).sum((2, 3), keepdim=True) / area for axis in (x, y))
+    return center_x, center_y, (area / torch.pi).sqrt()
+
+
+def _checker_examples(detailed: Tensor, logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Crops around found and stray ellipses; whether each lies on a head; and whether that is clear."""
+    heads, rows = len(target), logits.shape[2]
+    x, y, radius = _circle(logits.sigmoid())
+    stray = chance(x, 0.15) | (radius < 4)
+    x, y = (
+        torch.where(stray, uniform(x, -0.3, 0.3) * rows, center + uniform(x, -0.08, 0.08) * radius) for center in (x, y)
+    )
+    radius = torch.where(stray, log_uniform(x, 0.06, 0.5) * rows, radius * log_uniform(x, 0.92, 1.08))
+
+    true_x, true_y, true_radius = _circle(target)
+    miss = (
+        torch.hypot(x[:heads] - true_x, y[:heads] - true_y) / true_radius + (radius[:heads] / true_radius).log().abs()
+    )
+    miss = functional.pad(miss.flatten(), (0, len(x) - heads), value=9.0)
+
+    detail = detailed.shape[2] / rows
+    u, v = (
+        axis * (2 * CHECKER_RADII / _CHECKER_PX) * radius for axis in pixel_grid(_CHECKER_PX, _CHECKER_PX, x.device)
+    )
+    middle_y, middle_x = ((length - 1) / 2 for length in detailed.shape[2:])
+    crops = sample(detailed, (x + u) * detail + middle_x, (y + v) * detail + middle_y)
+    return vary_appearance(crops, 0.4), (miss < 0.3).float(), ((miss < 0.3) | (miss > 0.7)).float()
