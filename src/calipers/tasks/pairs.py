@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from calipers.errors import CalipersError
@@ -31,7 +32,7 @@ def find_pairs(folder: Path) -> list[tuple[Path, Path | None]]:
     masks: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for path in _image_files(folder):
         folders = [part.casefold() for part in path.relative_to(folder).parts[:-1]]
-        if ("labels", "original") in zip(folders, folders[1:], strict=False):
+        if ("labels", "original") in pairwise(folders):
             continue
         stem, is_mask = _MASK_ENDING.subn("", image_stem(path).casefold())
         place = [name for name in folders if name not in _MASK_FOLDERS | _IMAGE_FOLDERS | {"final"}]
