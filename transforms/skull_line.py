@@ -93,7 +93,9 @@ def _best_supported(points: np.ndarray, arc: np.ndarray, tolerance: float) -> El
     def support(ellipse: Ellipse | None) -> float:
         if ellipse is None or ellipse.semi_minor < _MIN_AXIS_RATIO * ellipse.semi_major:
             return 0.0
-        return float(np.maximum(1 - ((ellipse.relative_radii(clustered) - 1) / tolerance) ** 2, 0).sum())
+        closeness = np.maximum(1 - np.abs(ellipse.relative_radii(clustered) - 1) / tolerance, 0)
+        # Between the length of line that is explained and the share of the ellipse that is seen.
+        return float(closeness @ closeness) / math.sqrt(ellipse.radius)
 
     choices = [chosen for count in range(1, len(arcs) + 1) for chosen in combinations(arcs, count)]
     best = max((fit_ellipse(np.concatenate(chosen)) for chosen in choices), key=support, default=None)

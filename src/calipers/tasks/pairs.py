@@ -8,18 +8,53 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from calipers.errors import CalipersError
-from calipers.images import image_stem, read_image
+from calipers.images import SpacingTable, find_inputs, image_stem, read_image
 from calipers.images.finding import is_dicom, natural_key
 from calipers.images.formats import image_suffix
 from calipers.images.spacing_table import FILE_HEADINGS
 from calipers.tables import read_table
 
+Case = dict[str, Any]
+
 PATIENTS_TABLE = "patients.csv"
+_SPACING_TABLE_NAME = re.compile(r".*(pixel.?size|spacing).*\.csv", re.IGNORECASE)
 _MASK_ENDING = re.compile(r"[_.-](annotation|gt|mask|label|seg)$")
 _MASK_FOLDERS = {"masks", "mask", "labels", "label", "labelstr", "annotations", "segmentations"}
 _IMAGE_FOLDERS = {"images", "image", "imgs", "imagestr"}
+
+
+def paired_cases(folder: str | Path) -> list[Case]:
+    """Each image as `image`, `label` (or None), `patient` and `spacing_mm` (or None).
+
+    Pixel sizes come from any table named like *pixel_size*.csv or *spacing*.csv under the folder, or
+    named after it and beside it, as HC18's are.
+    """
+    folder = Path(str(folder)).resolve()
+    if not folder.is_dir():
+        raise CalipersError(f"{folder} is not a folder")
+    pairs = find_pairs(folder)
+    if any(label for _, label in pairs):
+        pairs = [pair for pair in pairs if pair[1]]  # HC18's test set shares its names with the training set
+    beside = [path for path in folder.parent.glob("*.[cC][sS][vV]") if path.name.startswith(f"{folder.name}_")]
+    paths = [path for path in [*sorted(folder.rglob("*.[cC][sS][vV]")), *beside] if not path.name.startswith(".")]
+    tables = {path: SpacingTable(path) for path in paths if _SPACING_TABLE_NAME.fullmatch(path.name)}
+    patients = patients_of([image for image, _ in pairs], folder)
+    return [
+        {"image": str(image), "label": label and str(label), "patient": patient, "spacing_mm": _spacing(image, tables)}
+        for (image, label), patient in zip(pairs, patients, strict=True)
+    ]
+
+
+def files_of_split(source: str | Path, split: str = "train") -> list[Path]:
+    """The images in a folder, or those of a table's `split`; a table without that column gives all."""
+    source = Path(source)
+    if source.is_dir():
+        return find_inputs(source)
+    rows = read_table(source, {"file": FILE_HEADINGS, "split": ()}, optional={"split"})
+    return [source.parent / row["file"] for row in rows if row["split"].lower() in (split, "")]
 
 
 def find_pairs(folder: Path) -> list[tuple[Path, Path | None]]:
@@ -83,3 +118,12 @@ def _image_files(folder: Path) -> list[Path]:
         paths = [Path(parent, name) for name in sorted(names, key=natural_key) if not name.startswith(".")]
         found += [path for path in paths if image_suffix(path) or is_dicom(path)]
     return found
+
+
+def _spacing(image: Path, tables: dict[Path, SpacingTable]) -> tuple[float, float] | None:
+    """From the table that is named after the image's folder, else from the nearest one that lists it."""
+
+    def closeness(table: Path) -> tuple[bool, bool, int]:
+        return table.name.startswith(image.parent.name), image.is_relative_to(table.parent), len(table.parts)
+
+    return next(filter(None, (tables[path].lookup(image) for path in sorted(tables, key=closeness)[::-1])), None)

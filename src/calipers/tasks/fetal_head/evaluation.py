@@ -14,10 +14,12 @@ from calipers.errors import CalipersError
 from calipers.images import read_image
 from calipers.outputs.table import write_table
 from calipers.progress import with_progress
-from calipers.tasks.fetal_head.cases import Case, find_cases, read_case
+from calipers.tasks.fetal_head.cases import read_case
 from calipers.tasks.fetal_head.growth import hadlock_age_days
 from calipers.tasks.fetal_head.pipeline import run
 from calipers.tasks.fetal_head.result import HeadResult, measure_ellipse
+from calipers.tasks.pairs import Case, paired_cases
+from calipers.tasks.scoring import dice_percent, hausdorff, mean_with_interval, plot_bland_altman
 from calipers.tasks.task import Prompts
 from calipers.transforms.ellipse import Ellipse
 
@@ -25,12 +27,12 @@ Row = dict[str, Any]
 
 _TRIMESTER_STARTS_DAYS = (14 * 7, 28 * 7)
 _AVERAGED = ("dice_percent", "hausdorff_mm", "hc_error_mm", "hc_abs_error_mm", "hc_abs_error_percent")
-_RESAMPLES = 2000
+_OUTLINE_POINTS = 2000
 
 
 def evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
     """Writes cases.csv, trimesters.csv, bland_altman.png and hc18_submission.csv, each where there is data for it."""
-    cases = find_cases(data)
+    cases = paired_cases(data)
     if not cases:
         raise CalipersError(f"no images found in {data}")
     rows, submission = [], []
@@ -47,7 +49,8 @@ def evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
         write_table(
             out / "trimesters.csv", [{"trimester": key, **summarise(group)} for key, group in groups.items() if group]
         )
-        _plot_bland_altman(in_mm, model.bundle.name, out / "bland_altman.png")
+        reference, measured, statuses = ([row[key] for row in in_mm] for key in ("reference_hc_mm", "hc_mm", "status"))
+        plot_bland_altman(reference, measured, statuses, "HC (mm)", model.bundle.name, out / "bland_altman.png")
     return {**summarise(rows), "ms_per_file": float(np.median([row["ms"] for row in rows]))}
 
 
@@ -73,21 +76,9 @@ def score_case(case: Case, model: Model) -> tuple[Row, HeadResult]:
         row["hc_abs_error_percent"] = 100 * abs(result.ellipse.perimeter / reference.perimeter - 1)
     if result.ellipse and result.hc_mm and truth.hc_mm and truth.spacing_mm:
         row |= {"hc_error_mm": result.hc_mm - truth.hc_mm, "hc_abs_error_mm": abs(result.hc_mm - truth.hc_mm)}
-        row["hausdorff_mm"] = hausdorff(result.ellipse.scaled(truth.spacing_mm), reference.scaled(truth.spacing_mm))
+        outlines_mm = (ellipse.points(_OUTLINE_POINTS) * truth.spacing_mm for ellipse in (result.ellipse, reference))
+        row["hausdorff_mm"] = hausdorff(*outlines_mm)
     return row, result
-
-
-def dice_percent(first: np.ndarray | None, second: np.ndarray | None) -> float:
-    if first is None or second is None:
-        return 0.0
-    return 200 * np.count_nonzero(first & second) / max(1, np.count_nonzero(first) + np.count_nonzero(second))
-
-
-def hausdorff(first: Ellipse, second: Ellipse) -> float:
-    from scipy.spatial import KDTree
-
-    outlines = first.points(2000), second.points(2000)
-    return max(float(KDTree(one).query(other)[0].max()) for one, other in (outlines, outlines[::-1]))
 
 
 def summarise(rows: Sequence[Row]) -> dict[str, float]:
@@ -101,18 +92,6 @@ def summarise(rows: Sequence[Row]) -> dict[str, float]:
     return summary
 
 
-def mean_with_interval(values: Sequence[float], patients: Sequence[str]) -> tuple[float, float, float]:
-    """The mean and its 95% bootstrap interval. Whole patients are drawn, since their images are alike."""
-    _, patient = np.unique(patients, return_inverse=True)
-    sums, counts = np.bincount(patient, values), np.bincount(patient)
-    if len(sums) < 2:
-        return float(np.mean(values)), np.nan, np.nan
-    random = np.random.default_rng(0)
-    draws = (random.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
-    low, high = np.percentile([sums[draw].sum() / counts[draw].sum() for draw in draws], [2.5, 97.5])
-    return float(np.mean(values)), float(low), float(high)
-
-
 def _submission_row(name: str, in_mm: Ellipse) -> Row:
     return {
         "filename": name,
@@ -122,23 +101,3 @@ def _submission_row(name: str, in_mm: Ellipse) -> Row:
         "semi_axes_b_mm": in_mm.semi_minor,
         "angle_rad": in_mm.angle_rad,
     }
-
-
-def _plot_bland_altman(rows: Sequence[Row], title: str, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
-    axes = figure.subplots()
-    errors = np.array([row["hc_error_mm"] for row in rows])
-    means = np.array([row["reference_hc_mm"] for row in rows]) + errors / 2
-    for status, colour in (("ok", "#4c78a8"), ("review", "#f58518")):
-        chosen = np.array([row["status"] == status for row in rows])
-        axes.scatter(means[chosen], errors[chosen], s=16, color=colour, label=f"{status} ({chosen.sum()})")
-    bias, reach = errors.mean(), 1.96 * errors.std(ddof=min(1, len(errors) - 1))
-    for level, name in ((bias + reach, "+1.96 SD"), (bias, "bias"), (bias - reach, "−1.96 SD")):
-        axes.axhline(level, color="grey", linestyle="-" if name == "bias" else "--", linewidth=1)
-        axes.text(1.01, level, f"{name} {level:.2f}", transform=axes.get_yaxis_transform(), va="center")
-    axes.set(xlabel="Mean of model and reference HC (mm)", ylabel="Model − reference (mm)")
-    axes.set_title(title, parse_math=False)
-    axes.legend()
-    figure.savefig(path, dpi=120)

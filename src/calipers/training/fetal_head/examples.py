@@ -11,8 +11,9 @@ from torch import Tensor
 
 from calipers.errors import CalipersError
 from calipers.phantoms.fetal_head import head_phantom, random_ellipse, random_head
-from calipers.tasks.fetal_head.cases import Case, non_head_files, read_case
+from calipers.tasks.fetal_head.cases import read_case
 from calipers.tasks.fetal_head.outline import square_pixels
+from calipers.tasks.pairs import Case, files_of_split
 from calipers.training.fetal_head.scenes import Pictures, mix_scenes, stage_scenes
 from calipers.training.fetal_head.strips import edge_strips
 from calipers.transforms.ellipse import Ellipse
@@ -93,7 +94,7 @@ def _read(case: Case) -> Labelled:
 
 
 def _non_heads(sources: str | Sequence[str], phantom_seeds: Sequence[int]) -> Iterator[Labelled]:
-    paths = [path for source in ([sources] if isinstance(sources, str) else sources) for path in non_head_files(source)]
+    paths = [path for source in ([sources] if isinstance(sources, str) else sources) for path in files_of_split(source)]
     if not paths:
         raise CalipersError(f"not_heads names no images: {sources}")
     for path in paths:
