@@ -53,6 +53,15 @@ class View:
         corner = np.full(2, -0.5)
         return self._through(self.matrix[:, :2] * ratio, shape, corner, self.to_frame(corner))
 
+    def mirrored(self) -> View:
+        """The same window, left for right."""
+        return View(self.matrix @ [[-1, 0, self.shape[1] - 1], [0, 1, 0], [0, 0, 1]], self.shape)
+
+    def within(self, other: View) -> View:
+        """This window as a view of the pixels of ``other``."""
+        linear = np.linalg.solve(other.matrix[:, :2], self.matrix[:, :2])
+        return View(np.column_stack([linear, other.from_frame(self.matrix[:, 2])]), self.shape)
+
     def to_frame(self, points: np.ndarray) -> np.ndarray:
         return points @ self.matrix[:, :2].T + self.matrix[:, 2]
 
@@ -62,7 +71,7 @@ class View:
     def sample(self, frame: np.ndarray) -> np.ndarray:
         """The view's pixels, black outside the frame. Shrinking averages, so that speckle does not alias."""
         rows, columns = self.shape
-        factor = int(np.clip(np.ceil(np.linalg.norm(self.matrix[:, :2], 2) / 1.6), 1, 6))
+        factor = int(np.clip(np.ceil(np.hypot(*self.matrix[:, :2]).max() / 1.6), 1, 6))
         fine = self.resized((rows * factor, columns * factor))
         pixels = cv2.warpAffine(frame, fine.matrix, fine.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
         return pixels if factor == 1 else cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)

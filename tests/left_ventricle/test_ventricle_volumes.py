@@ -5,8 +5,8 @@ from calipers.phantoms.left_ventricle import Heart, Scanner, draw_heart
 from calipers.tasks.left_ventricle.volumes import (
     biplane_volume,
     ejection_fraction_percent,
+    measure_cavity,
     measure_contour,
-    measure_mask,
 )
 from calipers.transforms.contours import fill_contour, subpixel_contour
 from calipers.transforms.ventricle_keypoints import keypoints_from_mask
@@ -55,23 +55,23 @@ def test_a_notch_is_left_out_of_the_width():
 def test_a_half_ellipsoid_at_any_angle_and_pixel_shape(seed, atrium):
     random = np.random.default_rng(seed)
     length, radius, spacing = random.uniform(60, 100), random.uniform(17, 28), tuple(random.uniform(0.25, 0.7, 2))
-    cavity = measure_mask(half_ellipse_mask(length, radius, spacing, random.uniform(0, 7), atrium), spacing)
+    cavity = measure_cavity(half_ellipse_mask(length, radius, spacing, random.uniform(0, 7), atrium), spacing)
     assert cavity.volume_ml == pytest.approx(2 / 3 * np.pi * radius**2 * length / 1000, rel=0.015)
     assert cavity.area == pytest.approx(np.pi / 2 * radius * length, rel=0.005)
     assert cavity.length == pytest.approx(length, abs=1)
 
 
 def test_no_calibration_gives_no_millilitres():
-    cavity = measure_mask(half_ellipse_mask(80, 25, (0.5, 0.5)))
+    cavity = measure_cavity(half_ellipse_mask(80, 25, (0.5, 0.5)))
     assert cavity.volume_ml is None
     assert cavity.length == pytest.approx(160, abs=1)
 
 
 def test_a_speck_is_no_cavity():
     mask = np.zeros((40, 40), np.uint8)
-    assert measure_mask(mask) is None
+    assert measure_cavity(mask) is None
     mask[5:7, 5:7] = 1
-    assert measure_mask(mask) is None
+    assert measure_cavity(mask) is None
 
 
 def test_roots_keep_their_sides_when_turned():
@@ -84,7 +84,7 @@ def test_roots_keep_their_sides_when_turned():
 def test_the_phantom_has_the_volumes_that_it_claims():
     scanner = Scanner()
     ed, es = (
-        measure_mask(draw_heart(heart, scanner)[1], (scanner.spacing_mm,) * 2).volume_ml
+        measure_cavity(draw_heart(heart, scanner)[1], (scanner.spacing_mm,) * 2).volume_ml
         for heart in (Heart(), Heart().ejected(0.6))
     )
     assert ed == pytest.approx(Heart().volume_ml, rel=0.01)

@@ -7,10 +7,12 @@ right and y down from the probe, which is at the middle of the top edge.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from calipers.outputs.table import write_table
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
 
 
@@ -130,3 +132,45 @@ def beating_clip(
         brightness, labels[index] = draw_heart(heart.ejected(float(squeeze) * ef_percent / 100), scanner)
         frames[index] = scan(brightness, scanner, lasting + 0.5 * random.standard_normal(lasting.shape, np.float32))
     return frames, labels
+
+
+def on_screen(frames: np.ndarray, phases: np.ndarray, margin_px: tuple[int, int] = (48, 32)) -> np.ndarray:
+    """The clip as a scanner shows it: margins of (x, y) pixels, text, a depth scale and a sweeping ECG."""
+    left, top = margin_px
+    screens = np.pad(frames, ((0, 0), (top, top), (left, left)))
+    rows, columns = screens.shape[1:]
+    sweep = np.linspace(phases[0], phases[-1] + 1e-9, columns - 40)
+    to_r_wave = (sweep + 0.5) % 1 - 0.5
+    ecg = 20 * np.exp(-((to_r_wave / 0.015) ** 2)) + 6 * np.exp(-(((to_r_wave - 0.33) / 0.06) ** 2))
+    trace = np.column_stack([20 + np.arange(len(sweep)), rows - 8 - ecg]).astype(np.int32)
+    for screen, phase in zip(screens, phases, strict=True):
+        for line, words in enumerate(["SYNTHETIC", "Adult echo", "2.5 MHz", "MI 1.1"], start=1):
+            cv2.putText(screen, words, (8, 18 * line), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (220,), 1, cv2.LINE_AA)
+        screen[top : rows - top : 18, columns - 16 : columns - 9] = 220
+        cv2.polylines(screen, [trace[sweep <= max(phase, sweep[1])]], False, (180,), 1, cv2.LINE_AA)
+    return screens
+
+
+def write_samples(folder: Path) -> None:
+    """One heart in two views, with their true figures in answers.csv and the table that pairs them."""
+    from calipers.images.dicom_writing import write_ultrasound
+
+    folder.mkdir(parents=True, exist_ok=True)
+    scanner, ef_percent, frames_a_beat = Scanner(shape=(240, 288), spacing_mm=0.7), 60.0, 25
+    hearts = {"4CH": Heart(), "2CH": Heart(radius_mm=22.0, tilt_rad=-0.04, apex_mm=(1.0, 24.0), four_chamber=False)}
+    names = {view: f"synthetic_heart_{view.lower()}.dcm" for view in hearts}
+    volumes_ml = {names[view]: heart.volume_ml for view, heart in hearts.items()}
+    # The two views are the principal sections of one ellipsoid.
+    volumes_ml["synthetic_heart"] = float(np.sqrt(np.prod(list(volumes_ml.values()))))
+    for seed, (view, heart) in enumerate(hearts.items()):
+        phases = np.arange(-3, 2 * frames_a_beat - 8) / frames_a_beat
+        screens = on_screen(beating_clip(phases, ef_percent, heart, scanner, seed)[0], phases)
+        write_ultrasound(folder / names[view], screens, scanner.spacing_mm, frame_time_ms=100 / 3, jpeg_quality=55)
+    write_table(
+        folder / "exams.csv", [{"exam": "synthetic_heart", "file": names[view], "view": view} for view in hearts]
+    )
+    answers = [
+        {"file": name, "ef_percent": ef_percent, "edv_ml": edv_ml, "esv_ml": edv_ml * (1 - ef_percent / 100)}
+        for name, edv_ml in volumes_ml.items()
+    ]
+    write_table(folder / "answers.csv", answers)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from calipers.errors import CalipersError
 from calipers.transforms.ventricle_keypoints import long_axis, trace_mask
 
 DISCS = 20
@@ -34,14 +35,26 @@ class Cavity:
     def volume_ml(self) -> float | None:
         return self.volume / 1000 if self.calibrated else None
 
+    def columns(self) -> dict[str, Any]:
+        """Its size under names that carry the unit."""
+        if self.calibrated:
+            return {"area_mm2": self.area, "length_mm": self.length, "volume_ml": self.volume_ml}
+        return {"area_px": self.area, "length_px": self.length}
+
+    def in_units_of(self, length: float) -> Cavity:
+        return Cavity(self.area / length**2, self.length / length, self.widths / length, calibrated=False)
+
+
+def mean_cavity(cavities: Sequence[Cavity]) -> Cavity:
+    area, length = np.mean([(cavity.area, cavity.length) for cavity in cavities], axis=0).tolist()
+    return Cavity(area, length, np.mean([cavity.widths for cavity in cavities], axis=0), cavities[0].calibrated)
+
 
 def measure_contour(contour: np.ndarray, keypoints: np.ndarray, spacing_mm: tuple[float, float] | None) -> Cavity:
     """Measure a closed ``contour`` (N, 2) with its ``keypoints`` (3, 2), both (x, y) in pixels of size (x, y)."""
     scale = np.array(spacing_mm or (1.0, 1.0))
     axis = long_axis(keypoints * scale)
     length = float(np.hypot(*axis))
-    if length == 0:
-        raise CalipersError("The apex lies on the mitral midpoint, so the cavity has no long axis.")
     along, across = np.array([axis, [-axis[1], axis[0]]]) / length @ ((contour - keypoints[0]) * scale).T
     next_along, next_across = np.roll(along, -1), np.roll(across, -1)
 
@@ -55,7 +68,7 @@ def measure_contour(contour: np.ndarray, keypoints: np.ndarray, spacing_mm: tupl
     return Cavity(area, length, widths, spacing_mm is not None)
 
 
-def measure_mask(mask: np.ndarray, spacing_mm: tuple[float, float] | None = None) -> Cavity | None:
+def measure_cavity(mask: np.ndarray, spacing_mm: tuple[float, float] | None = None) -> Cavity | None:
     """Measure the cavity (label 1) of one ``mask`` (rows, columns); None when it has none.
 
     The atrium (label 3), if it is drawn, marks the mitral valve. Otherwise the cavity's corners do.
@@ -71,3 +84,19 @@ def biplane_volume(first: Cavity, second: Cavity) -> float:
 
 def ejection_fraction_percent(end_diastolic_volume: float, end_systolic_volume: float) -> float:
     return 100 * (end_diastolic_volume - end_systolic_volume) / end_diastolic_volume
+
+
+def ejection_columns(diastole: Sequence[Cavity], systole: Sequence[Cavity]) -> dict[str, Any]:
+    """The ejection fraction and its volumes, from the cavities of one view or two, in the same order.
+
+    If either view lacks a calibration, each is scaled to its own end-diastolic length. That leaves no millilitres.
+    """
+    calibrated = all(cavity.calibrated for cavity in (*diastole, *systole))
+    if not calibrated:
+        diastole, systole = (
+            [cavity.in_units_of(full.length) for cavity, full in zip(phase, diastole, strict=True)]
+            for phase in (diastole, systole)
+        )
+    edv, esv = (biplane_volume(phase[0], phase[-1]) / 1000 for phase in (diastole, systole))
+    volumes = {"edv_ml": edv, "esv_ml": esv, "stroke_volume_ml": edv - esv} if calibrated else {}
+    return {"ef_percent": ejection_fraction_percent(edv, esv), "planes": len(diastole), **volumes}

@@ -1,0 +1,45 @@
+"""The left ventricle and its ejection fraction in apical echocardiography."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from calipers.bundles.model import Model
+from calipers.outputs.table import write_table
+from calipers.tasks.left_ventricle.exams import HeartExams
+from calipers.tasks.left_ventricle.measuring import measure_mask
+from calipers.tasks.left_ventricle.overlay import write_overlays
+from calipers.tasks.left_ventricle.pipeline import run
+from calipers.tasks.left_ventricle.result import COLUMNS, VentricleResult, headline
+from calipers.tasks.task import Task
+from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
+
+__all__ = ["TASK", "VentricleResult", "measure_mask"]
+
+
+def _evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
+    from calipers.tasks.left_ventricle.evaluation import evaluate
+
+    return evaluate(data, model, out)
+
+
+def _write_tables(result: VentricleResult, stem: Path) -> list[Path]:
+    tables = {"frames": result.frame_rows(), "beats": result.beat_rows()} if len(result.cavities) > 1 else {}
+    return [write_table(Path(f"{stem}.{name}.csv"), rows) for name, rows in tables.items() if rows]
+
+
+TASK = Task(
+    name="left-ventricle",
+    labels={"cavity": CAVITY, "myocardium": MYOCARDIUM, "atrium": ATRIUM},
+    bundles=("left_ventricle", "left_ventricle_fcn_keypoints"),
+    modality="US",
+    columns=COLUMNS,
+    run=run,
+    headline=headline,
+    write_overlays=write_overlays,
+    evaluate=_evaluate,
+    headline_metrics=("dice_ed", "dice_es", "ef_abs_error"),
+    write_tables=_write_tables,
+    read_exams=HeartExams,
+    files_at_once=1,  # A long clip and its mask are half a gigabyte each.
+)

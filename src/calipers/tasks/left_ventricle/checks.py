@@ -1,0 +1,54 @@
+"""Whether an outline is of a left ventricle in an apical view, and whether a clip's outlines agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from calipers.images import Spacing
+from calipers.tasks.left_ventricle.outlines import Outline, cavity_margin
+from calipers.tasks.left_ventricle.volumes import Cavity
+from calipers.transforms.ventricle_keypoints import long_axis
+
+Limits = Mapping[str, Any]
+
+
+def confidence(outline: Outline) -> float:
+    """The Dice that the network's own probabilities expect of the cavity."""
+    assert outline.logits is not None
+    probability = (1 + np.tanh(cavity_margin(outline.logits) / 2)) / 2
+    inside = probability > 0.5
+    return float(2 * probability[inside].sum() / max(probability.sum() + inside.sum(), 1))
+
+
+def keypoint_misfit(outline: Outline, predicted: np.ndarray, pixel_size: Spacing) -> float:
+    """How far the `predicted` keypoints lie from the outline's own, at worst, as a share of its length."""
+    own, predicted = outline.keypoints * pixel_size, predicted * pixel_size
+    worst = min(np.linalg.norm(own - predicted[order], axis=1).max() for order in ([0, 1, 2], [0, 2, 1]))
+    return float(worst / np.linalg.norm(long_axis(own)))
+
+
+def shape_faults(outline: Outline, cavity: Cavity, frame_shape: Sequence[int], limits: Limits) -> Iterator[str]:
+    contour = outline.contour.astype(np.float32)
+    low, high = limits["width_to_length"]
+    if not low <= cavity.widths.max() / cavity.length <= high:
+        yield "the cavity's proportions are not those of an apical view"
+    if cv2.contourArea(contour) < limits["min_solidity"] * cv2.contourArea(cv2.convexHull(contour)):
+        yield "the outline is ragged"
+    if ((contour < 0) | (contour > np.array(frame_shape[::-1]) - 1)).any(axis=1).mean() > limits["max_outside_share"]:
+        yield "the ventricle runs off the image"
+    if np.linalg.norm(long_axis(outline.keypoints)) < limits["min_length_px"]:
+        yield "the ventricle is too few pixels long to measure well"
+    low, high = limits["length_mm"]
+    if cavity.calibrated and not low <= cavity.length <= high:
+        yield f"the length is outside an adult's {low} to {high} mm; check the pixel size"
+
+
+def jitter(areas: np.ndarray) -> float:
+    """How far a frame's area typically lies from the mean of its neighbours', as a share of the area."""
+    if len(areas) < 3:
+        return 0.0
+    return float(np.percentile(np.abs(np.diff(areas, 2)), 75) / 2 / max(np.median(areas), 1))

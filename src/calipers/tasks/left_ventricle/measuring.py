@@ -1,0 +1,112 @@
+"""From outlines, whether the networks' or a person's, to a result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from calipers.images import Image, Spacing
+from calipers.images.masks import on_grid_of
+from calipers.tasks.left_ventricle.beats import Beat, find_beats
+from calipers.tasks.left_ventricle.outlines import Outline
+from calipers.tasks.left_ventricle.result import VentricleResult
+from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns, mean_cavity, measure_contour
+from calipers.transforms.ventricle_keypoints import trace_mask
+
+_MAX_EF_SPREAD_POINTS = 15.0
+
+
+def pixel_size_of(image: Image) -> Spacing:
+    """The shape of a pixel. Without a calibration it is taken to be square."""
+    return image.calibration.spacing_mm or (1.0, 1.0)
+
+
+def measure_mask(image: Image, masks: np.ndarray) -> VentricleResult:
+    """Measure labels that were drawn or corrected on `image`, with no network.
+
+    `masks` is (frames, rows, columns), or (rows, columns) for a still. If just two frames of a clip
+    have a cavity, the larger is taken as end-diastole and the smaller as end-systole.
+    """
+    masks = on_grid_of(image, masks.reshape(-1, *masks.shape[-2:]), None)
+    traced = [trace_mask(mask, pixel_size_of(image)) if mask.any() else None for mask in masks]
+    if not any(traced):
+        return VentricleResult(status="declined", reason="the mask has no cavity (label 1)")
+    result = measure_frames(image, [Outline(*each) if each else None for each in traced])
+    drawn = sorted((cavity.volume, frame) for frame, cavity in enumerate(result.cavities) if cavity)
+    if len(drawn) == 2:
+        (es_volume, es_frame), (ed_volume, ed_frame) = drawn
+        return _with_ejection(result, [Beat(ed_frame, es_frame, ed_volume, es_volume)])
+    return result if len(masks) == 1 else with_beats(result)
+
+
+def measure_frames(image: Image, outlines: Sequence[Outline | None]) -> VentricleResult:
+    """The size of each frame's outline, of which there must be at least one."""
+    calibration = image.calibration_at(next(outline.contour for outline in outlines if outline))
+    cavities = [
+        measure_contour(outline.contour, outline.keypoints, calibration.spacing_mm) if outline else None
+        for outline in outlines
+    ]
+    still = {}
+    if len(outlines) == 1 and outlines[0] and cavities[0]:
+        still = measure_contour(outlines[0].contour, outlines[0].keypoints, None).columns() | cavities[0].columns()
+    return VentricleResult(
+        status="ok",
+        spacing_source=calibration.source,
+        outlines=tuple(outlines),
+        cavities=tuple(cavities),
+        frame_times_ms=image.frame_times_ms,
+        frame_shape=image.pixels.shape[1:],
+        **still,
+    )
+
+
+def with_beats(result: VentricleResult) -> VentricleResult:
+    """Add a clip's beats and ejection fraction. A beat counts only if every frame of it was outlined."""
+    outlined = np.array([cavity is not None for cavity in result.cavities])
+    edges = np.flatnonzero(np.diff(np.r_[False, outlined, False]))
+    volumes = np.array([cavity.volume if cavity else np.nan for cavity in result.cavities])
+    beats = []
+    for start, stop in edges.reshape(-1, 2).tolist():
+        times_ms = None if result.frame_times_ms is None else result.frame_times_ms[start:stop]
+        for beat in find_beats(volumes[start:stop], times_ms):
+            beats.append(replace(beat, ed_frame=beat.ed_frame + start, es_frame=beat.es_frame + start))
+    beats = [beat for beat in beats if not beat.is_filling] or beats
+    if not beats:
+        return for_review(result, "the clip holds no whole contraction, so there is no EF; give a longer clip")
+
+    result = _with_ejection(result, beats)
+    fractions = [beat.ef_percent for beat in beats]
+    if np.ptp(fractions) > _MAX_EF_SPREAD_POINTS:
+        return for_review(result, f"the beats' EFs run from {min(fractions):.0f}% to {max(fractions):.0f}%")
+    if beats[0].is_filling:
+        return for_review(result, "the ventricle only fills in this clip, so the EF is from its filling")
+    return result
+
+
+def for_review(result: VentricleResult, *reasons: str) -> VentricleResult:
+    reason = "; ".join(dict.fromkeys(filter(None, [result.reason, *reasons])))
+    return replace(result, status="review", reason=reason) if reason else result
+
+
+def _with_ejection(result: VentricleResult, beats: Sequence[Beat]) -> VentricleResult:
+    def mean_on(frames: Sequence[int]) -> Cavity:
+        return mean_cavity([cavity for frame in frames if (cavity := result.cavities[frame])])
+
+    diastole, systole = mean_on([beat.ed_frame for beat in beats]), mean_on([beat.es_frame for beat in beats])
+    columns = ejection_columns([diastole], [systole])
+    typical = min(beats, key=lambda beat: abs(beat.ef_percent - columns["ef_percent"]))
+    if len(beats) > 1 and result.frame_times_ms is not None:
+        beat_ms = np.median(np.diff(result.frame_times_ms[[beat.es_frame for beat in beats]]))
+        columns["heart_rate_bpm"] = 60_000 / float(beat_ms)
+    return replace(
+        result,
+        beats=tuple(beats),
+        beat_count=len(beats),
+        ed_frame=typical.ed_frame,
+        es_frame=typical.es_frame,
+        end_diastole=diastole,
+        end_systole=systole,
+        **columns,
+    )

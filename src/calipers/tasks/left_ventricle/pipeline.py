@@ -1,0 +1,73 @@
+"""One image through the networks, the clean-up, the measurements and the checks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from calipers.bundles.model import Model
+from calipers.errors import CalipersError
+from calipers.images import Image, Spacing, to_uint8
+from calipers.tasks.left_ventricle import checks
+from calipers.tasks.left_ventricle.looking import Sighting, look
+from calipers.tasks.left_ventricle.measuring import for_review, measure_frames, pixel_size_of, with_beats
+from calipers.tasks.left_ventricle.outlines import soft_areas, steadied, trace, tracing_view
+from calipers.tasks.left_ventricle.result import VentricleResult
+from calipers.tasks.task import Prompts
+
+_NO_HEART = "no left ventricle in an apical view was found"
+
+
+def run(image: Image, model: Model, prompts: Prompts) -> VentricleResult:
+    if image.kind == "volume":
+        raise CalipersError(f"this is a 3D {image.modality} volume; left-ventricle needs a 2D echo still or clip")
+    limits, pixel_size = model.steps["judge"], pixel_size_of(image)
+    declined = VentricleResult(status="declined", reason=_NO_HEART, spacing_source=image.calibration.source)
+    sighting = look(to_uint8(image.pixels), pixel_size, model)
+    if sighting is None:
+        return declined
+
+    seen, areas = sighting.presence >= limits["decline_below"], soft_areas(sighting.logits)
+    sighting = steadied(sighting, areas, seen)
+    view = tracing_view(sighting.view)
+    outlines = [
+        trace(logits, keypoints, view, pixel_size, model.steps["hull"]) if is_seen else None
+        for logits, keypoints, is_seen in zip(sighting.logits, sighting.keypoints, seen, strict=True)
+    ]
+    found = {frame: outline for frame, outline in enumerate(outlines) if outline}
+    if len(found) < limits["min_found_share"] * len(outlines):
+        return declined
+    sampled = list(found)[:: -(-len(found) // 9)]
+    misfit = np.median([checks.keypoint_misfit(found[at], sighting.keypoints[at], pixel_size) for at in sampled])
+    sureness = np.median([checks.confidence(found[at]) for at in sampled])
+    if misfit > limits["decline_misfit"] or sureness < limits["decline_confidence"]:
+        return declined
+
+    result = measure_frames(image, outlines)
+    if len(outlines) > 1:
+        lost = len(outlines) - len(found)
+        result = for_review(result, f"no ventricle was found on {lost} of {len(outlines)} frames" if lost else "")
+        if checks.jitter(areas[list(found)]) > limits["max_jitter"]:
+            result = for_review(result, "the outline jumps from frame to frame, so there is no EF")
+        else:
+            result = with_beats(result)
+    measured = [frame for frame in (result.ed_frame, result.es_frame) if frame is not None] or [sampled[0]]
+    result = replace(result, confidence=float(np.mean([checks.confidence(found[frame]) for frame in measured])))
+    doubts = [doubt for frame in measured for doubt in _doubts(result, sighting, frame, pixel_size, limits)]
+    return for_review(result, *doubts)
+
+
+def _doubts(
+    result: VentricleResult, sighting: Sighting, frame: int, pixel_size: Spacing, limits: checks.Limits
+) -> Iterator[str]:
+    outline, cavity = result.outlines[frame], result.cavities[frame]
+    assert outline and cavity
+    if sighting.presence[frame] < limits["review_below"]:
+        yield "this may not be an apical view of a heart"
+    if checks.keypoint_misfit(outline, sighting.keypoints[frame], pixel_size) > limits["max_misfit"]:
+        yield "the apex and the mitral valve do not fit the outline"
+    if checks.confidence(outline) < limits["min_confidence"]:
+        yield "the cavity's border is unclear"
+    yield from checks.shape_faults(outline, cavity, result.frame_shape, limits)

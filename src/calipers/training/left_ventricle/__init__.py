@@ -1,0 +1,1 @@
+"""Training data and objectives for both left-ventricle bundles."""
