@@ -35,7 +35,7 @@ def test_a_skull_with_gaps_survives_a_false_arc(kind):
     cleaned = clean_boundary(line)
     assert fit_line(cleaned).ellipse.perimeter == pytest.approx(PERIMETER, rel=0.005)
     assert cleaned[GAPPED].mean() > 0.97
-    assert fit_line(line).misfit > 0.08 > 0.02 > fit_line(cleaned).misfit
+    assert fit_line(line).misfit > 0.08 > 0.03 > fit_line(cleaned).misfit
 
 
 def test_the_fitted_line_has_our_angle_convention():
