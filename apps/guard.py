@@ -1,0 +1,67 @@
+"""Refuse requests from other machines and other web pages, and bodies that are too large."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_UPLOAD_BYTES = 512 * 2**20
+MAX_PARAMETER_BYTES = 2**20
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return False
+
+
+class Guard:
+    """Stands before every route. Where users log in, the server may have any address and name."""
+
+    def __init__(self, app: ASGIApp, users_log_in: bool) -> None:
+        self._app = app
+        self._users_log_in = users_log_in
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        headers = Headers(scope=scope)
+        is_upload = headers.get("content-type", "").startswith("multipart/form-data")
+        limit = MAX_UPLOAD_BYTES if is_upload else MAX_PARAMETER_BYTES
+        too_large = HTTPException(413, f"the request is too large: the limit is {limit // 2**20} MB")
+        refusal = self._refusal(scope, headers) or (
+            too_large if int(headers.get("content-length", 0)) > limit else None
+        )
+        if refusal:
+            await JSONResponse({"detail": refusal.detail}, refusal.status_code)(scope, receive, send)
+            return
+        received = 0
+
+        async def receive_within_limit() -> Message:  # a chunked body declares no length
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise too_large
+            return message
+
+        await self._app(scope, receive_within_limit, send)
+
+    def _refusal(self, scope: Scope, headers: Headers) -> HTTPException | None:
+        host = headers.get("host", "")
+        if not self._users_log_in:
+            if not all(end and is_loopback(end[0]) for end in (scope.get("server"), scope.get("client"))):
+                return HTTPException(403, "without authentication, this server answers only its own machine")
+            # A page whose name was pointed at 127.0.0.1 is same-origin, and shows only in Host.
+            if not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+                return HTTPException(403, "the Host header must be localhost or 127.0.0.1")
+        foreign_origin = headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}")
+        if foreign_origin or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+            return HTTPException(403, "requests from other web pages are refused")
+        return None

@@ -1,0 +1,182 @@
+"""The models that clients see: segmentation, click refinement, and measurement of a corrected mask."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import threading
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from cachetools import LRUCache
+from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
+from pydantic import BaseModel, Field, FiniteFloat
+
+from calipers.apps.markups import markups_document
+from calipers.apps.measurements import reported
+from calipers.apps.served_model import ServedModel, signature
+from calipers.apps.submissions import Segment, read_submission
+from calipers.bundles.model import Model
+from calipers.errors import CalipersError
+from calipers.images import Image
+from calipers.images.volumes import write_nifti, write_nrrd
+from calipers.tasks.annotation import Clicks, annotation_of, mask_or_empty
+from calipers.tasks.result import Result
+from calipers.tasks.task import Task
+
+MAX_CLICKS = 200
+_CACHE_BYTES = 512 * 2**20
+
+Point = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+class InferOptions(BaseModel):
+    """The only parameters of an inference request that are read."""
+
+    result_extension: Literal[".nii.gz", ".nii", ".nrrd"] = ".nii.gz"
+    result_compress: bool = True
+    label: str | None = Field(default=None, max_length=200)
+    foreground: list[Point] = Field([], max_length=MAX_CLICKS)
+    background: list[Point] = Field([], max_length=MAX_CLICKS)
+    slice: int | None = None
+    label_info: list[Segment] = Field([], max_length=255)
+
+
+class Predictions:
+    """Recent results, so that a click does not run the whole pipeline again."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._lock = task, threading.Lock()
+        # An entry holds its image, so the size of the pixels stands for both it and the result.
+        self._results: LRUCache = LRUCache(_CACHE_BYTES, lambda entry: min(2 * entry[0].pixels.nbytes, _CACHE_BYTES))
+
+    def of(self, image: Image, model: Model) -> Result:
+        key = image, model.bundle.folder, model.weights_id
+        with self._lock:
+            entry = self._results.get(key)
+        if entry is None:
+            entry = image, self._task.measure(image, model)
+            with self._lock:
+                self._results[key] = entry
+        return entry[1]
+
+
+class _Served(InferTask):
+    """A request holds `image` (an `Image`), `options` (`InferOptions`) and `label_file` (a path or None)."""
+
+    def __init__(
+        self,
+        kind: InferType,
+        dimension: int,
+        description: str,
+        task: Task,
+        served: ServedModel,
+        predictions: Predictions,
+    ) -> None:
+        super().__init__(kind, dict(task.labels), dimension, description)
+        self._task, self._served, self._predictions = task, served, predictions
+
+    def is_valid(self) -> bool:
+        return True
+
+    def get_path(self, validate: bool = True) -> str:
+        return str(self._served.current_folder / "models" / "model.pt")
+
+    def info(self) -> dict[str, Any]:
+        return super().info() | {"bundle": str(self._served.current_folder)}
+
+
+class Segmentation(_Served):
+    def __init__(self, task: Task, served: ServedModel, predictions: Predictions) -> None:
+        description = f"Outline the {', '.join(task.labels)} with {served.name}"
+        super().__init__(
+            InferType.SEGMENTATION, annotation_of(task).click_dimension, description, task, served, predictions
+        )
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        image, model = request["image"], self._served.model()
+        result = self._predictions.of(image, model)
+        params = {"label_names": self.labels, **reported(self._task, result), **signature(model)}
+        return _mask_file(mask_or_empty(result, image), image, request["options"]), params
+
+
+class ClickRefinement(_Served):
+    """With `label`, the reply is that label alone as a binary mask, which is what Slicer adds to its segment."""
+
+    def __init__(self, task: Task, served: ServedModel, predictions: Predictions) -> None:
+        description = f"Correct the outline of {served.name} with clicks inside and outside it"
+        super().__init__(
+            InferType.DEEPGROW, annotation_of(task).click_dimension, description, task, served, predictions
+        )
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        image, options, model = request["image"], request["options"], self._served.model()
+        clicks = self._clicks(options, image)
+        refined = annotation_of(self._task).refine(image, model, self._predictions.of(image, model), clicks)
+        mask = refined
+        if self.dimension == 2:
+            mask = np.zeros(image.pixels.shape, np.uint8)
+            mask[clicks.frame] = refined
+        names = self.labels
+        if options.label is not None:
+            mask, names = (mask == clicks.label).view(np.uint8), {options.label: 1}
+        return _mask_file(mask, image, options), {"label_names": names, **signature(model)}
+
+    def _clicks(self, options: InferOptions, image: Image) -> Clicks:
+        label = 1 if options.label is None else self._task.labels.get(options.label.strip().lower())
+        if label is None:
+            raise CalipersError(f"the segment {options.label!r} is not one of {', '.join(self._task.labels)}")
+        inside, outside = (np.round(np.reshape(points, (-1, 3))) for points in (options.foreground, options.background))
+        size = image.pixels.shape[::-1]
+        # Clients keep every click and send them all again, so one that missed the image must not block the rest.
+        missed = [((points < 0) | (points >= size)).any(axis=1) for points in (inside, outside)]
+        if len(inside) + len(outside) and all(side.all() for side in missed):
+            raise CalipersError(f"the clicks are outside the image, which is {' x '.join(map(str, size))}")
+        inside, outside = inside[~missed[0]].astype(int), outside[~missed[1]].astype(int)
+        if self.dimension == 3:
+            return Clicks(inside, outside, label)
+        frame = int(np.vstack([[0, 0, 0], outside, inside])[-1, 2]) if options.slice is None else options.slice
+        if not 0 <= frame < size[2]:
+            raise CalipersError(f"there is no frame {frame}: the image has {size[2]}")
+        return Clicks(inside[inside[:, 2] == frame], outside[outside[:, 2] == frame], label, frame)
+
+
+class Measurement(_Served):
+    """Slicer's Scribbles panel sends the mask as it stands, and shows a reply that ends in .json as markups."""
+
+    def __init__(self, task: Task, served: ServedModel, predictions: Predictions) -> None:
+        description = "Measure the segments as they are now, and draw the measurements"
+        super().__init__(InferType.SCRIBBLES, 3, description, task, served, predictions)
+
+    def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        image, annotation = request["image"], annotation_of(self._task)
+        if request["label_file"] is None:
+            raise CalipersError("send the mask to measure as the file 'label'")
+        mask = read_submission(request["label_file"], image, self._task.labels, request["options"].label_info)
+        result = annotation.measure_mask(image, mask)
+        if result.status not in ("ok", "review"):
+            raise CalipersError(f"nothing was measured: {result.reason}")
+        path = _reply_path(".mrk.json")
+        path.write_text(json.dumps(markups_document(annotation.markups(image, result), image.affine)), encoding="utf-8")
+        return str(path), reported(self._task, result)
+
+
+def _mask_file(mask: np.ndarray, image: Image, options: InferOptions) -> str:
+    """Always (columns, rows, slices), with the geometry of the file that the client opened."""
+    path = _reply_path(options.result_extension)
+    if options.result_extension == ".nrrd":
+        write_nrrd(mask, image.affine, path, options.result_compress)
+    else:
+        write_nifti(mask, replace(image, nifti_header=None), path)
+    return str(path)
+
+
+def _reply_path(suffix: str) -> Path:
+    """MONAI Label deletes the file once it is sent."""
+    path = Path(tempfile.gettempdir()) / f"calipers-{uuid.uuid4().hex}{suffix}"
+    path.touch(mode=0o600, exist_ok=False)
+    return path

@@ -1,0 +1,187 @@
+"""Fine-tune a served model on the submitted labels, and adopt the result only if it is better."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from filelock import FileLock
+from monailabel.interfaces.tasks.train import TrainTask
+from pydantic import BaseModel, Field
+
+from calipers.apps.holdout import check_enough, held_out_patients
+from calipers.apps.labels import LabelStore
+from calipers.apps.served_model import ServedModel
+from calipers.apps.studies import Case, Studies
+from calipers.apps.submissions import read_submission
+from calipers.apps.workspace import read_json
+from calipers.bundles.bundle import Bundle
+from calipers.bundles.model import Model
+from calipers.errors import CalipersError
+from calipers.files import write_json
+from calipers.images import read_image, read_mask
+from calipers.images.volumes import write_nifti
+from calipers.tasks.annotation import annotation_of, label_dice, mask_or_empty
+from calipers.tasks.pairs import patients_of
+from calipers.tasks.task import Task
+from calipers.training.recipes import recipe_files, train_bundle
+
+_RECIPE = "fine-tune"
+_DEFAULT_MINUTES = 10.0
+
+
+class TrainOptions(BaseModel):
+    """The only parameters of a training request that are read. Numbers alone reach the bundle's config."""
+
+    action: Literal["train", "roll back"] = "train"
+    max_epochs: int | None = Field(default=None, ge=1, le=100_000)
+    max_minutes: float | None = Field(default=None, gt=0, le=10_000)
+
+
+class Retraining(TrainTask):
+    """`__call__` runs in a job's own process, and tells the server through files."""
+
+    def __init__(self, task: Task, served: ServedModel, studies: Studies, labels: LabelStore) -> None:
+        super().__init__(f"Fine-tune {served.name} on the submitted labels")
+        self._task, self._served, self._studies, self._labels = task, served, studies, labels
+        self._stats_path = served.folder / "training.json"
+
+    def config(self) -> dict[str, Any]:
+        recipe: dict[str, Any] = {}
+        for path in recipe_files(self._served.original, _RECIPE):
+            recipe |= read_json(path, {})
+        minutes = recipe.get("minutes") or _DEFAULT_MINUTES
+        return {"action": ["train", "roll back"], "max_epochs": recipe["epochs"], "max_minutes": float(minutes)}
+
+    def stats(self) -> dict[str, Any]:
+        """The latest run, and the bundle folder that is being served."""
+        return read_json(self._stats_path, {}) | {"bundle": str(self._served.current_folder)}
+
+    def begin(self) -> None:
+        """Refuse at once if there is plainly too little to train on."""
+        self._studies.rescan(now=True)
+        check_enough(len(self._labels.labelled(self._studies.cases())))
+        write_json(self._stats_path, {"started": time.time(), "epoch": 0, "total_epochs": 1, "best_metric": 0})
+
+    def conclude(self, message: str = "training was stopped or killed. The model is unchanged", **figures: Any) -> str:
+        """Record how the run ended, unless that is already known. Returns what stands."""
+        stats = read_json(self._stats_path, {})
+        if "message" not in stats:
+            seconds = round(time.time() - stats.get("started", time.time()))
+            stats |= {"message": message, "adopted": False, "total_time": f"{seconds} s", **figures}
+            write_json(self._stats_path, stats)
+            write_json(self._served.folder / "runs.json", [*read_json(self._served.folder / "runs.json", []), stats])
+        return stats["message"]
+
+    def roll_back(self) -> str:
+        folder = self._served.roll_back()
+        write_json(self._stats_path, {"started": time.time()})
+        return self.conclude(f"rolled back to {folder}")
+
+    def __call__(self, request: Mapping[str, Any], datastore: object = None) -> dict[str, Any]:
+        if hasattr(os, "nice"):
+            os.nice(10)  # annotators' requests come first
+        scratch = self._served.folder / ".training"
+        self._served.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._served.folder / ".lock"):  # a killed server's job may still be ending
+            shutil.rmtree(scratch, ignore_errors=True)
+            try:
+                self._retrain(TrainOptions.model_validate(request), scratch)
+            except Exception as error:
+                message = self.conclude(f"{error}. The model is unchanged")
+                if isinstance(error, CalipersError):
+                    raise SystemExit(message) from error
+                raise
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+        return self.stats()
+
+    def _retrain(self, options: TrainOptions, scratch: Path) -> None:
+        cases = self._snapshot(scratch / "labels")
+        held_out = held_out_patients((case["patient"] for case in cases), self._served.folder.parent / "holdout.json")
+        cases = [case | {"split": "val" if case["patient"] in held_out else "train"} for case in cases]
+        judges = [case for case in cases if case["split"] == "val"]
+        incumbent, defaults = self._served.model(), self.config()
+        before = self._dice(incumbent, judges)
+        self._record(
+            best_metric=before, dice_before=before, train_cases=len(cases) - len(judges), held_out_cases=len(judges)
+        )
+
+        version = self._served.next_folder()
+        candidate = scratch / version.name
+        overrides = {
+            "split#cases": Verbatim(cases),
+            "epochs": options.max_epochs or defaults["max_epochs"],
+            "minutes": options.max_minutes or defaults["max_minutes"],
+            "train#handlers": [self._show_progress],
+            "validate#dataset#data": [],  # the whole pipeline judges, below
+        }
+        train_bundle(incumbent.bundle, scratch, candidate, _RECIPE, overrides)
+        after = self._dice(Model(Bundle.read(candidate)), judges)
+        scores = f"Dice on {len(judges)} held-out case(s) was {before:.4f} before and {after:.4f} after"
+        if after > before:
+            candidate.rename(version)
+            self._served.adopt(version)
+            self.conclude(f"adopted {version}. {scores}", adopted=True, dice_after=after, best_metric=after)
+        else:
+            self.conclude(f"the new weights are no better, so the model is unchanged. {scores}", dice_after=after)
+
+    def _snapshot(self, folder: Path) -> list[dict[str, Any]]:
+        """The labelled cases, with copies of their labels that later submissions cannot change."""
+        folder.mkdir(parents=True)
+        cases, left_out = [], {}
+        for index, case in enumerate(self._labels.labelled(self._studies.cases())):
+            try:
+                cases.append(self._training_case(case, folder / f"{index}.nii.gz"))
+            except CalipersError as error:
+                left_out[case.id] = str(error)
+                print(f"Left out {case.id}: {error}", flush=True)
+        self._record(left_out=left_out)
+        patients = patients_of([Path(case["image"]) for case in cases], self._studies.folder)
+        return [case | {"patient": patient} for case, patient in zip(cases, patients, strict=True)]
+
+    def _training_case(self, case: Case, copy: Path) -> dict[str, Any]:
+        image, label = self._studies.read(case), self._labels.find(case)
+        if label is None or not (mask := read_submission(label, image, self._task.labels)).any():
+            raise CalipersError("its label is empty")
+        write_nifti(mask, replace(image, nifti_header=None), copy)
+        entry: dict[str, Any] = {"image": str(case.path), "label": str(copy)}
+        if spacing_mm := image.calibration_at(np.argwhere(mask.any(axis=0))[:, ::-1]).spacing_mm:
+            entry["spacing_mm"] = spacing_mm
+        if check := annotation_of(self._task).check_case:
+            check(entry)
+        return entry
+
+    def _dice(self, model: Model, cases: Sequence[Mapping[str, Any]]) -> float:
+        scores = []
+        for case in cases:
+            image = self._studies.calibrate(read_image(case["image"]))
+            predicted = mask_or_empty(self._task.measure(image, model), image)
+            scores.append(label_dice(predicted, read_mask(case["label"], image)))
+        return float(np.mean(scores))
+
+    def _show_progress(self, status: Mapping[str, float]) -> None:
+        # Under a time limit the clock may be ahead of the epochs.
+        self._record(epoch=int(status["progress"] * status["total_epochs"]), total_epochs=status["total_epochs"])
+
+    def _record(self, **figures: Any) -> None:
+        write_json(self._stats_path, read_json(self._stats_path, {}) | figures)
+
+
+class Verbatim(Sequence):
+    """A list that MONAI's config parser cannot look into. It would run a patient ID that starts with "$" as code."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[index]

@@ -1,0 +1,97 @@
+"""Score the unlabelled cases by uncertainty, in the background and once for each set of weights."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import threading
+import time
+from pathlib import Path
+
+from calipers.apps.labels import LabelStore
+from calipers.apps.served_model import ServedModel
+from calipers.apps.studies import Case, Studies
+from calipers.apps.workspace import fingerprint, read_json
+from calipers.bundles.model import Model
+from calipers.errors import CalipersError
+from calipers.files import write_json
+from calipers.tasks.annotation import annotation_of
+from calipers.tasks.task import Task
+
+logger = logging.getLogger(__name__)
+
+UNUSABLE = -1.0
+_SAVE_EVERY_SECONDS = 5.0
+
+
+class Scores:
+    """FOLDER/WEIGHTS.json maps each case's id to its file's fingerprint and its score."""
+
+    def __init__(self, task: Task, served: ServedModel, studies: Studies, labels: LabelStore, folder: Path) -> None:
+        self._task, self._served, self._studies, self._labels, self._folder = task, served, studies, labels, folder
+        self._by_weights: dict[str, dict[str, tuple[str, float]]] = {}
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._worker: threading.Thread | None = None
+        self._asked_again = False
+        atexit.register(self._stop)
+
+    def update(self, wait_seconds: float = 0.0) -> dict[str, float]:
+        """Start on the cases that lack a score, wait a while for them, and return the present weights' scores."""
+        with self._lock:
+            self._asked_again = True
+            if self._worker is None:
+                self._worker = threading.Thread(target=self._work, name="scoring", daemon=True)
+                self._worker.start()
+            worker = self._worker
+        worker.join(wait_seconds)
+        return {case_id: score for case_id, (_, score) in self._table(self._served.model()).copy().items()}
+
+    def _table(self, model: Model) -> dict[str, tuple[str, float]]:
+        with self._lock:
+            if model.weights_id not in self._by_weights:
+                self._by_weights[model.weights_id] = read_json(self._folder / f"{model.weights_id}.json", {})
+            return self._by_weights[model.weights_id]
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._asked_again or self._stopping.is_set():
+                    self._worker = None
+                    return
+                self._asked_again = False
+            try:
+                self._score_missing(self._served.model())
+            except Exception:
+                logger.exception("Scoring failed")
+
+    def _score_missing(self, served: Model) -> None:
+        table, cases = self._table(served), self._studies.cases()
+        labelled = set(self._labels.labelled(cases))
+        keys = {case: fingerprint(case.path) for case in cases if case not in labelled and case.path.exists()}
+        missing = [case for case, key in keys.items() if table.get(case.id, [None])[0] != key]
+        if not missing:
+            return
+        model = Model(served.bundle, threads=1)  # the other cores are for the annotators
+        saved_at = time.monotonic()
+        for case in missing:
+            table[case.id] = keys[case], self._score(case, model)
+            outdated = self._stopping.is_set() or self._served.current_folder != served.bundle.folder
+            if outdated or case is missing[-1] or time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
+                write_json(self._folder / f"{model.weights_id}.json", table)
+                saved_at = time.monotonic()
+            if outdated:
+                return
+
+    def _score(self, case: Case, model: Model) -> float:
+        try:
+            image = self._studies.read(case)
+            return float(annotation_of(self._task).uncertainty(image, model, self._task.measure(image, model)))
+        except Exception as error:
+            logger.warning("%r cannot be scored: %s", case.id, error, exc_info=not isinstance(error, CalipersError))
+            return UNUSABLE
+
+    def _stop(self) -> None:
+        """ONNX Runtime aborts the process if the interpreter ends under it."""
+        self._stopping.set()
+        if worker := self._worker:
+            worker.join()

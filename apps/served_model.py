@@ -1,0 +1,61 @@
+"""A bundle as the server offers it: the original, or the retrained version that was last adopted."""
+
+from __future__ import annotations
+
+import threading
+from pathlib import Path
+from typing import Any
+
+from calipers.apps.workspace import digest, read_json
+from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
+from calipers.bundles.model import Model
+from calipers.errors import CalipersError
+from calipers.files import write_json
+
+
+class ServedModel:
+    """Versions are whole bundle folders that are never changed. One small file lists those adopted, in order."""
+
+    def __init__(self, original: Bundle, state: Path) -> None:
+        self.original, self.name = original, original.name
+        shipped = original.folder.parent == SHIPPED_FOLDER.resolve()
+        self.folder = state / "models" / (self.name if shipped else f"{self.name}-{digest(original.folder)}")
+        self._adopted_path = self.folder / "adopted.json"
+        self._lock = threading.Lock()
+        self._loaded: Model | None = None
+
+    @property
+    def current_folder(self) -> Path:
+        adopted = self._adopted()
+        return (self.folder / adopted[-1]).resolve() if adopted else self.original.folder
+
+    def model(self) -> Model:
+        """The current version, loaded. A training job adopts from another process, so this looks every time."""
+        with self._lock:
+            folder = self.current_folder
+            if self._loaded is None or self._loaded.bundle.folder != folder:
+                self._loaded = Model(Bundle.read(folder))
+            return self._loaded
+
+    def next_folder(self) -> Path:
+        numbers = [path.name.rpartition("_v")[2] for path in self.folder.glob("*_v*")]
+        return self.folder / f"{self.name}_v{1 + max(map(int, filter(str.isdigit, numbers)), default=0)}"
+
+    def adopt(self, version: Path) -> None:
+        write_json(self._adopted_path, [*self._adopted(), version.name])
+
+    def roll_back(self) -> Path:
+        """Serve the version before. The one that is set aside stays on the disk."""
+        adopted = self._adopted()
+        if not adopted:
+            raise CalipersError(f"{self.name} has its original weights, so there is nothing to roll back")
+        write_json(self._adopted_path, adopted[:-1])
+        return self.current_folder
+
+    def _adopted(self) -> list[str]:
+        return read_json(self._adopted_path, [])
+
+
+def signature(model: Model) -> dict[str, Any]:
+    """Which weights made a result."""
+    return {"model": model.bundle.name, "weights": model.weights_id, "bundle": str(model.bundle.folder)}

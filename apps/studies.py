@@ -1,0 +1,168 @@
+"""The cases in a studies folder, and their images."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from cachetools import LRUCache
+
+from calipers.apps.workspace import NotFoundError, Workspace, digest, file_name_for, fingerprint, read_json
+from calipers.errors import CalipersError
+from calipers.files import replacing, write_json
+from calipers.images import Image, find_inputs, image_stem, read_image
+from calipers.images.finding import LABELS_MARKER
+from calipers.images.formats import image_suffix
+from calipers.images.masks import on_grid_of
+from calipers.images.volumes import write_nrrd
+from calipers.tasks.task import Task
+
+# 3D Slicer reverses the slices of a left-handed volume as it opens it, and then counts clicks from the other
+# end. So such a case is handed out already reversed, under an id with this ending.
+REVERSED = "~reversed"
+_CACHE_BYTES = 512 * 2**20
+_VIEWS_KEPT = 32
+_RESCAN_SECONDS = 5.0
+_MAX_ID_BYTES = 120
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    path: Path
+    reversed: bool = False
+
+    @property
+    def as_stored(self) -> Case:
+        return replace(self, reversed=False)
+
+
+class Studies:
+    """Gives each image an id for good: its path without the suffix or, if that is taken, with it."""
+
+    def __init__(self, workspace: Workspace, task: Task, calibrate: Callable[[Image], Image]) -> None:
+        self._workspace, self._task, self.calibrate = workspace, task, calibrate
+        self.folder = workspace.studies
+        self._index_path = workspace.labels / LABELS_MARKER
+        self._paths: dict[str, str] = read_json(self._index_path, {}).get("cases", {})
+        self._present = self._existing()
+        self._scanned_at = -_RESCAN_SECONDS
+        self._lock, self._cache_lock = threading.RLock(), threading.Lock()
+        self._images: LRUCache = LRUCache(_CACHE_BYTES, lambda image: min(image.pixels.nbytes, _CACHE_BYTES))
+
+    def cases(self) -> list[Case]:
+        return list(self._present.values())
+
+    def case(self, case_id: str) -> Case:
+        """Ids are only ever looked up, never joined to a path."""
+        if case_id not in self._present and case_id.removesuffix(REVERSED) not in self._present:
+            self.rescan(now=True)
+        if case := self._present.get(case_id):
+            return case
+        if case := self._present.get(case_id.removesuffix(REVERSED)):
+            return replace(case, reversed=True)
+        raise NotFoundError(f"there is no case {case_id[:200]!r}")
+
+    def rescan(self, now: bool = False) -> None:
+        """Take in new files, and drop those that have gone."""
+        root = self.folder
+        with self._lock:
+            if not now and time.monotonic() - self._scanned_at < _RESCAN_SECONDS:
+                return
+            known, taken = set(self._paths.values()), {case_id.casefold() for case_id in self._paths}
+            for path in find_inputs(root, self._task.reads_series, skip=[self._workspace.labels]):
+                relative = path.relative_to(root)
+                if relative.as_posix() not in known:
+                    stem = (relative.parent / image_stem(path)).as_posix()
+                    names = (stem, f"{stem}{image_suffix(path)}", f"{stem}-{digest(relative.as_posix())}")
+                    case_id = next(name for name in names if name.casefold() not in taken)
+                    self._paths[case_id] = relative.as_posix()
+                    taken.add(case_id.casefold())
+            self._publish(changed=len(self._paths) > len(known) or not self._index_path.exists())
+            self._scanned_at = time.monotonic()
+
+    def add(self, case_id: str, file: Path) -> Case:
+        """Keep an uploaded image. Its namesake is never replaced, so that a label never loses its image."""
+        plain = case_id.isprintable() and not set(case_id) & set("/\\") and not case_id.startswith(".")
+        if not case_id or not plain or len(case_id.encode()) > _MAX_ID_BYTES or case_id.endswith(REVERSED):
+            raise CalipersError(f"an image's name needs 1 to {_MAX_ID_BYTES} characters, no slash and no leading dot")
+        uploaded = read_image(file)
+        relative = f"{file_name_for(case_id)}{image_suffix(file) or '.dcm'}"
+        target = self.folder / relative
+        with self._lock:
+            self.rescan(now=True)
+            if (case := self._present.get(case_id)) and _same_pixels(self.image(case), uploaded):
+                return case
+            if case_id.casefold() in map(str.casefold, self._paths) or target.exists() or target.is_symlink():
+                raise CalipersError(f"another image is already named {case_id!r}; rename this one and send it again")
+            with replacing(target) as partial:
+                shutil.copyfile(file, partial)
+            self._paths[case_id] = relative
+            self._publish(changed=True)
+            return self._present[case_id]
+
+    def image(self, case: Case) -> Image:
+        """A case's pixels with their true calibration, on the grid that its id stands for."""
+        key = fingerprint(case.path), case.reversed
+        with self._cache_lock:
+            image = self._images.get(key)
+        if image is None:
+            image = self.read(case.as_stored)
+            image = _reversed(image) if case.reversed else image
+            with self._cache_lock:
+                self._images[key] = image
+        return image
+
+    def read(self, case: Case) -> Image:
+        """The stored image, leaving the cache to the cases that people are working on."""
+        try:
+            return self.calibrate(read_image(case.path))
+        except CalipersError as error:
+            raise CalipersError(f"{case.id}: {error}") from error
+
+    def for_viewer(self, case: Case) -> Case:
+        image = self.image(case)
+        return replace(case, reversed=len(image.pixels) > 1 and bool(np.linalg.det(image.affine) < 0))
+
+    def view(self, case: Case) -> Path:
+        """The case as a grey NRRD, which any client opens on the very grid of our masks."""
+        path = self._workspace.state / "views" / f"{digest((fingerprint(case.path), case.reversed))}.nrrd"
+        if path.exists():
+            path.touch()
+            return path
+        image = self.image(case)
+        with replacing(path) as partial:
+            write_nrrd(image.pixels, image.affine, partial, compress=False)
+        with contextlib.suppress(OSError):  # another request may be tidying too
+            for old in sorted(path.parent.glob("[!.]*"), key=lambda view: view.stat().st_mtime)[:-_VIEWS_KEPT]:
+                old.unlink()
+        return path
+
+    def _existing(self) -> dict[str, Case]:
+        cases = (Case(case_id, self.folder / relative) for case_id, relative in self._paths.items())
+        return {case.id: case for case in cases if case.path.exists()}
+
+    def _publish(self, changed: bool) -> None:
+        if changed:
+            write_json(self._index_path, {"task": self._task.name, "cases": self._paths})
+        self._present = self._existing()
+
+
+def _reversed(image: Image) -> Image:
+    flip = np.diag([1.0, 1.0, -1.0, 1.0])
+    flip[2, 3] = len(image.pixels) - 1
+    return replace(image, pixels=np.ascontiguousarray(image.pixels[::-1]), affine=image.affine @ flip)
+
+
+def _same_pixels(image: Image, other: Image) -> bool:
+    try:
+        pixels = on_grid_of(image, other.pixels, other.affine if other.oriented else None)
+    except CalipersError:
+        return False
+    return all(np.allclose(*frames, rtol=0, atol=1) for frames in zip(pixels, image.pixels, strict=True))

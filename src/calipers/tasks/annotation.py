@@ -1,0 +1,99 @@
+"""What a task adds for annotators. Its subpackage declares `ANNOTATION` in annotation.py."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from calipers.images import Image
+from calipers.tasks.result import Result
+
+if TYPE_CHECKING:
+    from calipers.bundles.model import Model
+    from calipers.tasks.task import Task
+
+_DOT_RADIUS_PX = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Clicks:
+    """An annotator's clicks, as (n, 3) whole (column, row, slice) that lie in the image.
+
+    Attributes:
+        label: The mask value that they are inside or outside of.
+        frame: The frame that they are all on, for a task whose clicks change one frame.
+    """
+
+    inside: np.ndarray
+    outside: np.ndarray
+    label: int
+    frame: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Markup:
+    """A captioned line (two points) or closed curve, as (n, 3) (column, row, slice)."""
+
+    caption: str
+    points: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotation:
+    """A task's part of the annotation loop.
+
+    Attributes:
+        measure_mask: Measures a person's label map, with no network.
+        markups: Where a measured result's figures were taken.
+        refine: The model's result corrected by clicks, as label values: of the clicked frame where
+            `click_dimension` is 2, and of the whole image where it is 3.
+        uncertainty: How likely the model's result is to be wrong. Only the order of the values matters.
+        check_case: Raises `CalipersError` for a labelled case that training cannot use, which is then left out.
+    """
+
+    measure_mask: Callable[[Image, np.ndarray], Result]
+    markups: Callable[[Image, Any], Sequence[Markup]]
+    refine: Callable[[Image, Model, Any, Clicks], np.ndarray]
+    click_dimension: Literal[2, 3]
+    uncertainty: Callable[[Image, Model, Any], float]
+    check_case: Callable[[dict[str, Any]], object] | None = None
+
+
+def annotation_of(task: Task) -> Annotation:
+    return importlib.import_module(f"calipers.tasks.{task.name.replace('-', '_')}.annotation").ANNOTATION
+
+
+def mask_or_empty(result: Result, image: Image) -> np.ndarray:
+    mask = result.mask
+    return np.zeros(image.pixels.shape, np.uint8) if mask is None else mask
+
+
+def label_dice(predicted: np.ndarray, reference: np.ndarray) -> float:
+    """Dice averaged over the reference's labels, on the frames or slices that it labels."""
+    labelled = reference.any(axis=(1, 2))
+    if not labelled.any():
+        return float(not predicted.any())
+    predicted, reference = predicted[labelled], reference[labelled]
+    pairs = [(predicted == value, reference == value) for value in range(1, int(reference.max()) + 1)]
+    count = np.count_nonzero
+    return float(np.mean([2 * count(ours & true) / (count(ours) + count(true)) for ours, true in pairs if true.any()]))
+
+
+def honour_clicks(mask: np.ndarray, inside: np.ndarray, outside: np.ndarray, label: int) -> np.ndarray:
+    """The last resort: put a dot of `label` at each inside click that lacks it, and a hole at each outside one.
+
+    Clicks are indices into `mask` with the column first. Of two clicks on one pixel, the outside one wins.
+    """
+    for radius in (_DOT_RADIUS_PX, 0):  # a dot may cover a close neighbour
+        for points, wanted in ((inside, True), (outside, False)):
+            for x, y, *frame in points:
+                plane = mask[tuple(frame)]
+                if (plane[y, x] == label) != wanted:
+                    down, across = np.ogrid[: len(plane), : plane.shape[1]]
+                    dot = (across - x) ** 2 + (down - y) ** 2 <= radius**2
+                    plane[dot if wanted else dot & (plane == label)] = label if wanted else 0
+    return mask

@@ -1,0 +1,100 @@
+"""The carotid wall for annotators: a click in a vessel follows it, and an outside click removes it."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from calipers.bundles.model import Model
+from calipers.images import Image
+from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks
+from calipers.tasks.carotid_wall.following import Follower
+from calipers.tasks.carotid_wall.pipeline import measure_mask
+from calipers.tasks.carotid_wall.result import SIDES, CarotidResult
+from calipers.tasks.carotid_wall.steps import Steps
+from calipers.transforms.vessel_branches import Chains
+from calipers.transforms.vessel_sections import LUMEN, WALL, Section
+
+Spot = tuple[int, complex]  # an axial slice, and a place in it
+
+# Clients send all their clicks each time, and following a vessel is the slow part.
+_followed: WeakKeyDictionary[CarotidResult, dict[Spot, Chains]] = WeakKeyDictionary()
+
+
+def refine(image: Image, model: Model, result: CarotidResult, clicks: Clicks) -> np.ndarray:
+    """While the wall is being edited, a click in a lumen still stands for its vessel, and stays lumen."""
+    frame = result.frame
+    inside, outside = (
+        [(round(index), complex(place)) for index, place in zip(*frame.from_voxels(points), strict=True)]
+        for points in (clicks.inside, clicks.outside)
+    )
+    vessels = [[measured.branch.sections for measured in carotid.branches] for carotid in result.carotids.values()]
+    followed = _followed.setdefault(result, {})
+    for spot in inside:
+        if not any(_holds(chain, spot) for vessel in vessels for chain in vessel):
+            if spot not in followed:
+                followed[spot] = Follower(frame.volume, model.predict, Steps.read(model.steps)).follow(*spot)
+            vessels.append(followed[spot])
+    for spot in outside:
+        vessels = [_without(vessel, spot, inside) for vessel in vessels]
+    mask = frame.paint([section for vessel in vessels for chain in vessel for section in chain])
+    kept = clicks.inside
+    if clicks.label == WALL:
+        kept = kept[mask[tuple(kept.T[::-1])] != LUMEN]
+    return honour_clicks(mask, kept, clicks.outside, clicks.label)
+
+
+def markups(image: Image, result: CarotidResult) -> list[Markup]:
+    """For each side, a line across the wall where it is thickest, and the outer contour there."""
+    shapes = []
+    for side, carotid in result.carotids.items():
+        measured = max(carotid.main_branches, key=lambda branch: branch.thickness_mm.max())
+        section = measured.branch.sections[measured.thickness_mm.max(axis=1).argmax()]
+        ray = (section.outer - section.lumen).argmax()
+        across, around = np.array([section.lumen_points[ray], section.outer_points[ray]]), section.outer_points[::3]
+        thickness, volume = "thickest wall", ""
+        if result.frame.calibrated:
+            thickness, volume = f"wall {carotid.max_thickness_mm:.2f} mm", f", wall {carotid.wall_volume_mm3:.0f} mm3"
+        shapes.append(Markup(f"{side} {thickness}", result.frame.to_voxels(section.slice, across)))
+        shapes.append(
+            Markup(f"{side} NWI {carotid.mean_nwi:.2f}{volume}", result.frame.to_voxels(section.slice, around))
+        )
+    return shapes
+
+
+def uncertainty(image: Image, model: Model, result: CarotidResult) -> float:
+    """A missing artery counts most, then a short or interpolated one, then an undecided outer wall."""
+    sections = result.sections
+    if not sections:
+        return 2.0 * len(SIDES)
+    reach = np.mean([len({section.slice for section in carotid.sections}) for carotid in result.carotids.values()])
+    return float(
+        2 * (len(SIDES) - len(result.carotids))
+        + (1 - reach / len(result.frame.volume.voxels))
+        + np.mean([section.interpolated + section.doubt_mm for section in sections])
+    )
+
+
+def _holds(chain: list[Section], spot: Spot) -> bool:
+    return any(section.slice == spot[0] and section.beyond(section.outer, spot[1]) <= 0 for section in chain)
+
+
+def _without(vessel: Chains, spot: Spot, wanted: list[Spot]) -> Chains:
+    """The vessel goes whole, unless it was also clicked inside. Then only the branch goes, or the stretch beyond."""
+    if not any(_holds(chain, spot) for chain in vessel):
+        return vessel
+    if not any(_holds(chain, other) for chain in vessel for other in wanted):
+        return []
+    trimmed = []
+    for chain in vessel:
+        if _holds(chain, spot):
+            ways = {np.sign(other[0] - spot[0]) for other in wanted if _holds(chain, other)}
+            chain = [section for section in chain if np.sign(section.slice - spot[0]) in ways - {0} or 0 in ways]
+        trimmed.append(chain)
+    return trimmed
+
+
+ANNOTATION = Annotation(
+    measure_mask=measure_mask, markups=markups, refine=refine, click_dimension=3, uncertainty=uncertainty
+)

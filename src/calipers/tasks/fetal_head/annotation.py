@@ -1,0 +1,118 @@
+"""The fetal head for annotators: clicks constrain the ellipse, and a drawn mask is measured by its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from calipers.bundles.model import Model
+from calipers.images import Image, to_uint8
+from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice, mask_or_empty
+from calipers.tasks.fetal_head.cases import read_case
+from calipers.tasks.fetal_head.outline import find_outline
+from calipers.tasks.fetal_head.pipeline import run
+from calipers.tasks.fetal_head.result import HeadResult, headline, measure_ellipse
+from calipers.tasks.task import Prompts
+from calipers.transforms.contour_clicks import POINT_COUNT, bend_contour, like_an_ellipse
+from calipers.transforms.contours import subpixel_contour
+from calipers.transforms.ellipse import Ellipse, fit_ellipse
+
+_MAX_MISFIT = 0.04
+_MAX_STRAY_SHARE = 0.05
+# An inside click this many radii from the centre means another head, not a wider one.
+_ELSEWHERE_RADII = 1.5
+_SEARCH_SHARES = (0.5, 0.25)
+
+
+def measure_mask(image: Image, mask: np.ndarray) -> HeadResult:
+    """The ellipse fitted to the edge of the mask's largest piece, on the frame with the most of it."""
+    areas = np.count_nonzero(mask, axis=(1, 2))
+    frame = int(areas.argmax())
+    contour = subpixel_contour((mask[frame] > 0).astype(np.float32) - 0.5)
+    if contour is None:
+        return HeadResult(status="declined", reason="the mask is empty", spacing_source=image.calibration.source)
+    # Where the head runs off the picture, the mask's edge is not the skull.
+    on_skull = ((contour > 0) & (contour < np.array(mask.shape[:0:-1]) - 1)).all(axis=1)
+    ellipse = fit_ellipse(contour[on_skull])
+    if ellipse is None:
+        return HeadResult(status="declined", reason="no ellipse fits the mask", spacing_source=image.calibration.source)
+    strays = np.count_nonzero(mask[frame][ellipse.mask(*mask.shape[1:]) == 0]) / areas[frame]
+    checks = (
+        (
+            ellipse.misfit(contour[on_skull]) > _MAX_MISFIT or strays > _MAX_STRAY_SHARE,
+            "an ellipse fits the mask badly",
+        ),
+        (not on_skull.all(), "the head is cut off by the edge of the picture"),
+        (np.count_nonzero(areas) > 1, f"several frames are labelled, and frame {frame} was measured"),
+    )
+    reason = "; ".join(reason for failed, reason in checks if failed)
+    return replace(measure_ellipse(image, ellipse, frame), status="review" if reason else "ok", reason=reason)
+
+
+def markups(image: Image, result: HeadResult) -> list[Markup]:
+    assert result.ellipse is not None
+    shapes = {headline(result): result.ellipse.points(24)}
+    for (name, ends), length_mm in zip(result.diameters_px().items(), (result.ofd_mm, result.bpd_mm), strict=True):
+        shapes[f"{name} {length_mm:.1f} mm" if length_mm else f"{name} {np.linalg.norm(ends[1] - ends[0]):.1f} px"] = (
+            ends
+        )
+    return [Markup(caption, np.insert(points, 2, result.frame or 0, axis=1)) for caption, points in shapes.items()]
+
+
+def refine(image: Image, model: Model, result: HeadResult, clicks: Clicks) -> np.ndarray:
+    inside, outside = clicks.inside[:, :2], clicks.outside[:, :2]
+    ellipse = _starting_ellipse(image, model, result, clicks)
+    if ellipse is None:
+        return np.zeros(image.pixels.shape[1:], np.uint8)
+    for _ in range(4):  # a large move bends the contour, and the ellipse refitted to it may fall short
+        if (ellipse.relative_radii(inside) < 1).all() and (ellipse.relative_radii(outside) > 1).all():
+            break
+        ellipse = fit_ellipse(bend_contour(ellipse.points(POINT_COUNT), inside, outside, like_an_ellipse)) or ellipse
+    return honour_clicks(ellipse.mask(*image.pixels.shape[1:]).copy(), inside, outside, clicks.label)
+
+
+def uncertainty(image: Image, model: Model, result: HeadResult) -> float:
+    """Roughly the share of Dice that is expected to be lost."""
+    if result.ellipse is None:
+        return 1.0
+    if result.uncertainty is not None:
+        return result.uncertainty
+    mirrored = replace(image, pixels=np.ascontiguousarray(image.pixels[..., ::-1]))
+    return 1 - label_dice(
+        mask_or_empty(run(mirrored, model, Prompts()), image)[..., ::-1], mask_or_empty(result, image)
+    )
+
+
+def _starting_ellipse(image: Image, model: Model, result: HeadResult, clicks: Clicks) -> Ellipse | None:
+    """The model's ellipse if the clicks are about it; otherwise what it finds around them, or a circle."""
+    ellipse, inside = result.ellipse, clicks.inside[:, :2]
+    if ellipse is None or (result.frame or 0) != clicks.frame:
+        outline = find_outline(image, clicks.frame, model) if len(inside) or ellipse else None
+        ellipse = outline.ellipse if outline else None
+    if not len(inside):
+        denied = ellipse is not None and (ellipse.relative_radii(clicks.outside[:, :2]) < 0.25).any()
+        return None if denied else ellipse
+    if ellipse and ellipse.relative_radii(inside).min() < _ELSEWHERE_RADII:
+        return ellipse
+    centre = inside.mean(axis=0)
+    for share in _SEARCH_SHARES:
+        size = np.maximum(np.round(np.array(image.pixels.shape[:0:-1]) * share).astype(int), 16)
+        window = cv2.getRectSubPix(to_uint8(image.pixels[clicks.frame]), tuple(size.tolist()), tuple(centre.tolist()))
+        if outline := find_outline(replace(image, pixels=window[None]), 0, model):
+            found = outline.ellipse.scaled(1.0, centre - (size - 1) / 2)
+            if found.relative_radii(inside).min() < 1:
+                return found
+    radius = max(0.1 * min(image.pixels.shape[1:]), 1.2 * float(np.linalg.norm(inside - centre, axis=1).max()))
+    return Ellipse(centre[0], centre[1], radius, radius, 0.0)
+
+
+ANNOTATION = Annotation(
+    measure_mask=measure_mask,
+    markups=markups,
+    refine=refine,
+    click_dimension=2,
+    uncertainty=uncertainty,
+    check_case=read_case,
+)

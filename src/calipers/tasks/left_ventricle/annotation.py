@@ -1,0 +1,115 @@
+"""The left ventricle for annotators: clicks choose the regions that are kept, and bend one frame's contour."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from calipers.bundles.model import Model
+from calipers.images import Image, to_uint8
+from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks
+from calipers.tasks.left_ventricle.cases import read_case
+from calipers.tasks.left_ventricle.looking import look
+from calipers.tasks.left_ventricle.measuring import measure_mask, pixel_size_of
+from calipers.tasks.left_ventricle.outlines import Outline, cavity_margin, trace, tracing_view
+from calipers.tasks.left_ventricle.result import VentricleResult, headline
+from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, local
+from calipers.transforms.contours import fill_contour, subpixel_contour
+from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter
+from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
+
+# How far along each label's contour a click reaches. The myocardium's runs round both of its faces.
+_REACH = {CAVITY: 0.07, MYOCARDIUM: 0.03, ATRIUM: 0.1}
+
+
+def refine(image: Image, model: Model, result: VentricleResult, clicks: Clicks) -> np.ndarray:
+    inside, outside = clicks.inside[:, :2], clicks.outside[:, :2]
+    mask = np.zeros(image.pixels.shape[1:], np.uint8)
+    outline = result.outlines[clicks.frame] if result.outlines else None
+    if outline is None and len(inside):
+        outline = _outline_despite_doubts(image, model, clicks.frame)
+    if outline is None:
+        return honour_clicks(mask, inside, outside, clicks.label)
+    outline.paint(mask)
+    if clicks.label == CAVITY:
+        contour: np.ndarray | None = _with_chosen_regions(outline, inside, outside)
+    else:
+        contour = subpixel_contour((mask == clicks.label) - np.float32(0.5))
+    if contour is not None and len(contour) > 2 and len(inside) + len(outside):
+        to_square = np.divide(pixel_size_of(image), max(pixel_size_of(image)))
+        bent = bend_contour(
+            evenly_spaced(contour * to_square), inside * to_square, outside * to_square, local(_REACH[clicks.label])
+        )
+        mask[mask == clicks.label] = MYOCARDIUM if clicks.label == CAVITY and (mask == MYOCARDIUM).any() else 0
+        fill_contour(mask, bent / to_square, clicks.label)
+    return honour_clicks(mask, inside, outside, clicks.label)
+
+
+def markups(image: Image, result: VentricleResult) -> list[Markup]:
+    """The contour and the long axis: at end-diastole and end-systole, or else on the first outlined frame."""
+    frames = {"ED ": result.ed_frame, "ES ": result.es_frame}
+    if result.ed_frame is None:
+        frames = {"": next(frame for frame, outline in enumerate(result.outlines) if outline)}
+    shapes = []
+    for phase, frame in frames.items():
+        outline, cavity = result.outlines[frame or 0], result.cavities[frame or 0]
+        assert outline and cavity
+        apex, *roots = outline.keypoints
+        drawn = {
+            f"{phase}{headline(result).partition(' (')[0]}": evenly_spaced(outline.contour, 32),
+            f"{phase}length {cavity.length:.1f} {'mm' if cavity.calibrated else 'px'}": np.array(
+                [apex, np.mean(roots, axis=0)]
+            ),
+        }
+        shapes += [Markup(caption, np.insert(points, 2, frame or 0, axis=1)) for caption, points in drawn.items()]
+    return shapes
+
+
+def uncertainty(image: Image, model: Model, result: VentricleResult) -> float:
+    """The Dice that the network expects to lose, and the share of frames that it could not outline."""
+    if result.confidence is None:
+        return 1.0
+    return 1 - result.confidence * float(np.mean([outline is not None for outline in result.outlines]))
+
+
+def _outline_despite_doubts(image: Image, model: Model, frame: int) -> Outline | None:
+    """The annotator says that there is a ventricle, so take what the networks see there."""
+    pixel_size = pixel_size_of(image)
+    sighting = look(to_uint8(image.pixels[frame : frame + 1]), pixel_size, model)
+    if sighting is None:
+        return None
+    view = tracing_view(sighting.view)
+    return trace(sighting.logits[0], sighting.keypoints[0], view, pixel_size, model.steps["hull"])
+
+
+def _with_chosen_regions(outline: Outline, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Clicks overrule the triangle filter on whole pieces of cavity. The pieces that remain are merged."""
+    if outline.logits is None or outline.view is None:
+        return outline.contour
+    view = outline.view
+    cavity = cv2.resize(cavity_margin(outline.logits), view.shape[::-1]) > 0
+    _, pieces, statistics, _ = cv2.connectedComponentsWithStats(cavity.astype(np.uint8))
+    by_triangle = set(np.unique(pieces[keypoint_triangle_filter(cavity, view.from_frame(outline.keypoints))]))
+    if not by_triangle:
+        return outline.contour
+
+    def clicked(points: np.ndarray) -> set[int]:
+        cells = np.rint(view.from_frame(points.astype(float))).astype(int)
+        return {pieces[y, x] for x, y in cells if 0 <= x < view.shape[1] and 0 <= y < view.shape[0]} - {0}
+
+    main = max(by_triangle, key=lambda piece: statistics[piece, cv2.CC_STAT_AREA])
+    if not (clicked(inside) | clicked(outside) & by_triangle) - {main}:
+        return outline.contour
+    kept = (by_triangle - clicked(outside)) | clicked(inside) | {main}
+    merged = subpixel_contour(convex_hull_merge(np.isin(pieces, list(kept))) - np.float32(0.5))
+    return outline.contour if merged is None else view.to_frame(merged)
+
+
+ANNOTATION = Annotation(
+    measure_mask=measure_mask,
+    markups=markups,
+    refine=refine,
+    click_dimension=2,
+    uncertainty=uncertainty,
+    check_case=read_case,
+)

@@ -1,0 +1,89 @@
+"""The Train button. The annotators' heads are a tenth larger than the model's, so there is something to learn."""
+
+import hashlib
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pydicom
+import pytest
+from label_server import refused, running
+
+import calipers
+from calipers.images.dicom_writing import write_ultrasound
+from calipers.phantoms.fetal_head import random_head
+from calipers.tasks import get_task
+
+ROWS, COLUMNS = 200, 260
+
+
+def shipped_digest():
+    folder = get_task("fetal-head").bundle().folder
+    return [hashlib.sha256(path.read_bytes()).digest() for path in sorted(folder.rglob("*")) if path.is_file()]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    studies, ellipses, before = tmp_path_factory.mktemp("my studies"), [], shipped_digest()
+    for number in range(7):
+        picture, ellipse = random_head(number, ROWS, COLUMNS)
+        dataset = pydicom.dcmread(write_ultrasound(studies / f"head{number}.dcm", picture, 0.3))
+        dataset.PatientID = f"$1/0 #{number // 2}"  # text that MONAI's config parser would run
+        dataset.save_as(studies / f"head{number}.dcm")
+        ellipses.append(replace(ellipse, semi_major=1.1 * ellipse.semi_major, semi_minor=1.1 * ellipse.semi_minor))
+    with running("fetal-head", studies) as server:
+        for number, ellipse in enumerate(ellipses[:6]):
+            server.submit(f"head{number}", ellipse.mask(ROWS, COLUMNS)[None], ["head"])
+        yield server
+    assert shipped_digest() == before
+
+
+def weights(server):
+    return server.infer("fetal_head", "head6")[1]["weights"]
+
+
+def test_better_weights_are_adopted_named_and_can_be_rolled_back(server):
+    client, original, answers = server.client(), weights(server), []
+    assert client.train_start("fetal_head", {"action": "train", "max_epochs": "25"})["status"] == "RUNNING"
+    assert "429" in refused(client.train_start, "fetal_head", {})
+
+    def keep_working():
+        answers.append((weights(server), next(iter(client.info()["train_stats"].values()))["epoch"]))
+        time.sleep(0.3)
+
+    status = server.wait_for_training(keep_working)
+    assert status["status"] == "DONE", status["details"]
+    assert answers[0] == (original, 0)
+    assert answers[-1][1] == 25
+    stats = client.info()["train_stats"]["fetal_head"]
+    assert (stats["adopted"], stats["train_cases"], stats["held_out_cases"]) == (True, 4, 2)
+    assert stats["dice_after"] > stats["dice_before"]
+    assert stats["bundle"] in status["details"][-1]
+
+    _, reply = server.infer("fetal_head", "head6")
+    result = calipers.measure("fetal-head", server.studies / "head6.dcm", model=stats["bundle"])
+    assert (reply["model"], reply["weights"]) == ("fetal_head_v1", result.weights)
+    assert reply["weights"] != original
+    assert reply["hc_mm"] == pytest.approx(result.hc_mm, abs=1e-3)
+
+    assert client.train_start("fetal_head", {"action": "roll back"})["status"] == "DONE"
+    assert weights(server) == original
+    assert Path(stats["bundle"]).is_dir()
+    assert "nothing to roll back" in refused(client.train_start, "fetal_head", {"action": "roll back"})
+
+
+@pytest.mark.parametrize("ending", ["STOPPED", "ERROR"])
+def test_a_stopped_or_killed_job_leaves_the_model(server, ending):
+    client, original = server.client(), weights(server)
+    client.train_start("fetal_head", {"max_epochs": 10_000})
+    assert client.train_status(check_if_running=True)
+    if ending == "STOPPED":
+        client.train_stop()
+    else:
+        (job,) = psutil.Process(server.process.pid).children()
+        job.kill()
+    status = server.wait_for_training()
+    assert status["status"] == ending
+    assert "The model is unchanged" in status["details"][-1]
+    assert weights(server) == original

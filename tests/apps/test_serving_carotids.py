@@ -1,0 +1,116 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK
+from label_server import assert_lies_on, dice, running, voxels
+from scipy.spatial.transform import Rotation
+
+import calipers
+from calipers.images.dicom_writing import write_mr_series
+from calipers.phantoms.carotid_wall import neck_phantom
+
+NAMES = ["lumen", "wall"]
+CASES = ("series", "ras", "left_handed", "oblique")
+SEED = 3
+
+
+@pytest.fixture(scope="module")
+def scans():
+    """One neck and its true mask, stored in several orientations."""
+    phantom = neck_phantom(SEED, length_mm=30)
+    pair = [nibabel.Nifti1Image(each.T, phantom.image.affine) for each in (phantom.image.pixels, phantom.mask)]
+    ras = [nibabel.as_closest_canonical(each) for each in pair]
+    tilt = nibabel.affines.from_matvec(Rotation.from_euler("xz", (12, 15), degrees=True).as_matrix())
+    return {
+        "series": pair,
+        "ras": ras,
+        "left_handed": [each.as_reoriented(np.array([[2, 1], [1, 1], [0, 1]])) for each in ras],
+        "oblique": [nibabel.Nifti1Image(np.asarray(each.dataobj), tilt @ each.affine) for each in ras],
+    }
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, scans):
+    studies = tmp_path_factory.mktemp("necks")
+    for name in CASES[1:]:
+        nibabel.save(scans[name][0], studies / f"{name}.nii.gz")
+    write_mr_series(studies / "series", np.asarray(scans["series"][0].dataobj).T, scans["series"][0].affine)
+    with running("carotid-wall", studies) as server:
+        yield server
+
+
+def truth_on(image, scans, case_id, folder):
+    nibabel.save(scans[case_id.partition("~")[0]][1], folder / "truth.nii")
+    truth = SimpleITK.ReadImage(folder / "truth.nii")
+    return voxels(SimpleITK.Resample(truth, image, interpolator=SimpleITK.sitkNearestNeighbor))
+
+
+def lumen_points(image, truth):
+    """Deep in each lumen, low in the neck, as (column, row, slice): the patient's right one, then the left."""
+    depth = voxels(SimpleITK.SignedMaurerDistanceMap(SimpleITK.GetImageFromArray(truth * (truth == 1))))
+    points = np.argwhere(truth == 1)[:, ::-1]
+    lps = np.array([image.TransformIndexToPhysicalPoint(point) for point in points.tolist()])
+    level = np.abs(lps[:, 2] - np.percentile(lps[:, 2], 30)) < 3
+    sides = (points[level & (side * (lps[:, 0] - lps[:, 0].mean()) > 0)] for side in (-1, 1))
+    return [side[depth[tuple(side.T[::-1])].argmin()].tolist() for side in sides]
+
+
+def test_the_loop_on_every_orientation(server, scans, tmp_path):
+    client, volumes = server.client(), []
+    assert client.info()["labels"] == NAMES
+    while sample := client.next_sample("first", {}):
+        image = SimpleITK.ReadImage(sample["path"])
+        assert np.linalg.det(np.reshape(image.GetDirection(), (3, 3))) > 0  # or Slicer would reverse it
+        truth = truth_on(image, scans, sample["id"], tmp_path)
+        mask, _ = server.infer("carotid_wall_dcaw", sample["id"])
+        assert_lies_on(mask, image)
+        assert dice(voxels(mask) == 1, truth == 1) > 0.85
+        saved = server.submit(sample["id"], np.array([0, 2, 1])[truth], NAMES[::-1])
+        volumes.append((saved["left_wall_volume_mm3"], saved["right_wall_volume_mm3"]))
+    np.testing.assert_allclose(volumes, [volumes[0]] * len(CASES), rtol=0.01)
+    np.testing.assert_array_equal(server.label("left_handed"), np.asarray(scans["left_handed"][1].dataobj).T)
+
+
+def test_the_server_equals_the_library(server):
+    expected = calipers.measure("carotid-wall", server.studies / "left_handed.nii.gz")
+    np.testing.assert_array_equal(voxels(server.infer("carotid_wall_dcaw", "left_handed")[0]), expected.mask)
+
+
+@pytest.mark.parametrize("case_id", [*CASES, "left_handed~reversed"])
+def test_an_outside_click_removes_the_vessel_under_it(server, scans, tmp_path, case_id):
+    image = server.opened(case_id)
+    truth = truth_on(image, scans, case_id, tmp_path)
+    right, left = lumen_points(image, truth)
+    clicks = {"label": "lumen", "foreground": [right], "background": [left]}
+    mask = voxels(server.infer("carotid_wall_dcaw_clicks", case_id, **clicks)[0])
+    assert (mask[tuple(right[::-1])], mask[tuple(left[::-1])]) == (1, 0)
+    kept = np.argwhere(mask)[:, ::-1]
+    assert (np.linalg.norm(kept - right, axis=1) < np.linalg.norm(kept - left, axis=1)).mean() > 0.99
+
+
+def test_slicers_own_libraries_agree_on_the_geometry(server, scans, tmp_path):
+    python = os.environ.get("CALIPERS_SLICER_PYTHON")
+    if not python:
+        pytest.skip("set CALIPERS_SLICER_PYTHON to a Python that has slicer-core")
+    script = Path(__file__).with_name("slicer_round_trip.py")
+    for case_id in ("series", "oblique", "left_handed~reversed"):
+        SimpleITK.WriteImage(server.opened(case_id), tmp_path / "image.nrrd")
+        mask = server.infer("carotid_wall_dcaw", case_id)[0]
+        SimpleITK.WriteImage(mask, tmp_path / "mask.nrrd")
+        path, _ = server.client().infer("measurements", case_id, {}, str(tmp_path / "mask.nrrd"))
+        subprocess.run([python, script, tmp_path, path], check=True, capture_output=True)
+
+        seen = json.loads((tmp_path / "seen.json").read_text())
+        assert seen["voxel_counts"] == np.bincount(voxels(mask).ravel()).tolist()
+        assert seen["first_lumen_voxel"] == np.argwhere(voxels(mask) == 1)[0].tolist()
+        assert [name.split()[:2] for name in seen["markups"]][::2] == [["left", "wall"], ["right", "wall"]]
+        for name, label_info in (("exported.nii.gz", [{"name": name} for name in NAMES]), ("exported.seg.nrrd", [])):
+            server.client().save_label(case_id, str(tmp_path / name), "slicer", {"label_info": label_info})
+            stored = SimpleITK.ReadImage(server.client().download_label(case_id, "slicer"))
+            placed = SimpleITK.Resample(stored, mask, interpolator=SimpleITK.sitkNearestNeighbor)
+            np.testing.assert_array_equal(voxels(placed), voxels(mask))

@@ -1,0 +1,72 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK
+from label_server import assert_lies_on, dice, running, voxels
+
+import calipers
+from calipers.images.dicom_writing import write_ultrasound
+from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip
+
+NAMES = ["cavity", "myocardium", "atrium"]
+EF_PERCENT, END_SYSTOLE = 55, 8
+
+
+@pytest.fixture(scope="module")
+def clip():
+    return beating_clip(np.arange(14) / 20, EF_PERCENT)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, clip):
+    studies = tmp_path_factory.mktemp("echo")
+    write_ultrasound(studies / "beat.dcm", clip[0], Scanner().spacing_mm)
+    write_ultrasound(studies / "still.dcm", clip[0][0], Scanner().spacing_mm)
+    with running("left-ventricle", studies) as server:
+        yield server
+
+
+def test_the_loop_on_a_clip(server, clip):
+    client = server.client()
+    assert client.info()["labels"] == NAMES
+    samples = {sample["id"]: sample for sample in (client.next_sample("uncertainty", {}) for _ in range(2))}
+    mask, reply = server.infer("left_ventricle", "beat")
+    assert_lies_on(mask, SimpleITK.ReadImage(samples["beat"]["path"]))
+    np.testing.assert_array_equal(voxels(mask), calipers.measure("left-ventricle", server.studies / "beat.dcm").mask)
+    assert dice(voxels(mask) == 1, clip[1] == 1) > 0.9
+    assert server.submit("beat", voxels(mask), NAMES)["ef_percent"] == pytest.approx(reply["ef_percent"], abs=2)
+
+
+def test_two_corrected_frames_with_reordered_segments_give_the_true_ef(server, clip):
+    labels = np.zeros_like(clip[1])
+    labels[[0, END_SYSTOLE]] = clip[1][[0, END_SYSTOLE]]
+    saved = server.submit("beat", np.array([0, 4, 1, 3])[labels], ["myocardium", "Segment_4", "atrium", "Cavity"])
+    np.testing.assert_array_equal(server.label("beat"), labels)
+    assert saved["ef_percent"] == pytest.approx(EF_PERCENT, abs=1.5)
+    assert saved["edv_ml"] == pytest.approx(Heart().volume_ml, rel=0.03)
+
+    path, _ = server.client().infer("measurements", "beat", {}, server.label_file(labels, server.opened("beat")))
+    frames = [node["controlPoints"][0]["position"][2] for node in json.loads(Path(path).read_text())["markups"]]
+    assert frames == [0, 0, END_SYSTOLE, END_SYSTOLE]
+
+
+@pytest.mark.parametrize("frame", [0, 5])
+@pytest.mark.parametrize("label", NAMES)
+def test_a_click_changes_its_own_frame_and_label(server, frame, label):
+    before = voxels(server.infer("left_ventricle", "beat")[0])[frame] == NAMES.index(label) + 1
+    row = int(np.nonzero(before)[0].mean())
+    left, right = np.flatnonzero(before[row])[[0, -1]].tolist()
+    clicks = {"foreground": [[left - 6, row, frame], [5, 5, 9]], "background": [[right - 4, row, frame]]}
+    mask = voxels(server.infer("left_ventricle_clicks", "beat", label=label, slice=frame, **clicks)[0])
+    assert (mask.max(), mask.sum()) == (1, mask[frame].sum())
+    assert mask[frame, row, left - 6 : left].all()
+    assert not mask[frame, row, right - 4 : right + 1].any()
+    assert dice(mask[frame] > 0, before) > 0.7
+
+
+def test_the_papers_bundle_is_served_too(server, clip):
+    mask, reply = server.infer("left_ventricle_fcn_keypoints", "still")
+    assert reply["model"] == "left_ventricle_fcn_keypoints"
+    assert dice(voxels(mask) == 1, clip[1][:1] == 1) > 0.7
