@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 from calipers.errors import CalipersError
 
@@ -53,7 +54,7 @@ class FCN8s(nn.Module):
         self.scores = nn.ModuleList(nn.Conv2d(size, classes, 1) for size in (dense_channels, channels[4], channels[3]))
         for parameter in self.scores.parameters():
             nn.init.zeros_(parameter)
-        self.upsamplers = nn.ModuleList(_bilinear_upsampler(classes, factor) for factor in (2, 2, 8))
+        self.upsamplers = nn.ModuleList(_bilinear_upsampler(classes, 2) for _ in range(2))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         features = (images - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
@@ -63,7 +64,8 @@ class FCN8s(nn.Module):
             pooled.append(features)
         logits = self.upsamplers[0](self.scores[0](self.dense(features)))
         logits = self.upsamplers[1](logits + self.scores[1](pooled[3]))
-        return self.upsamplers[2](logits + self.scores[2](pooled[2]))
+        # As in Long et al., the last enlargement is bilinear and is not learnt.
+        return functional.interpolate((logits + self.scores[2](pooled[2])).float(), scale_factor=8.0, mode="bilinear")
 
     @torch.no_grad()
     def load_vgg16(self, weights: Mapping[str, torch.Tensor]) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,11 +11,9 @@ from calipers.errors import CalipersError
 from calipers.images import Image, image_stem, read_image, read_mask
 from calipers.images.spacing_table import FILE_HEADINGS
 from calipers.tables import Row, read_table
-from calipers.tasks.fetal_head.cases import find_cases as paired_cases
 from calipers.tasks.left_ventricle.view_names import PHASE_HEADINGS, VIEW_HEADINGS, phase_of, view_of
+from calipers.tasks.pairs import Case, paired_cases
 from calipers.transforms.ventricle_keypoints import ATRIUM
-
-Case = dict[str, Any]
 
 _MANIFEST_NAME = "manifest.csv"
 _MANIFEST_COLUMNS = {

@@ -16,12 +16,12 @@ from calipers.errors import CalipersError
 from calipers.images import Image, read_image
 from calipers.outputs.table import write_table
 from calipers.progress import with_progress
-from calipers.scoring import hausdorff, mean_with_interval, plot_bland_altman
 from calipers.tasks.left_ventricle.cases import Case, labelled_cases, read_case
 from calipers.tasks.left_ventricle.measuring import measure_mask
 from calipers.tasks.left_ventricle.pipeline import run
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns
+from calipers.tasks.scoring import dice_percent, hausdorff, mean_with_interval, plot_bland_altman
 from calipers.tasks.task import Prompts
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
 
@@ -60,8 +60,9 @@ def evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
     if exams:
         write_table(out / "exams.csv", exams)
     if compared := [exam for exam in exams if "ef_error" in exam]:
-        columns = ([exam[key] for exam in compared] for key in ("reference_ef_percent", "ef_percent", "status"))
-        plot_bland_altman(*columns, "EF (%)", model.bundle.name, out / "bland_altman.png")
+        keys = ("reference_ef_percent", "ef_percent", "status")
+        reference, measured, statuses = ([exam[key] for exam in compared] for key in keys)
+        plot_bland_altman(reference, measured, statuses, "EF (%)", model.bundle.name, out / "bland_altman.png")
     return {**summarise(rows, exams), "ms_per_file": float(np.median([row["ms"] for row in rows]))}
 
 
@@ -75,7 +76,8 @@ def score_case(case: Case, image: Image, masks: np.ndarray, result: VentricleRes
         predicted = np.zeros_like(masks) if result.mask is None else result.mask
         for name, label in (("dice", CAVITY), ("myocardium_dice", MYOCARDIUM), ("atrium_dice", ATRIUM)):
             if label == CAVITY or ((masks == label).any() and predicted.max() > CAVITY):
-                row[name] = float(np.mean([dice(predicted[frame] == label, masks[frame] == label) for frame in drawn]))
+                percents = [dice_percent(predicted[frame] == label, masks[frame] == label) for frame in drawn]
+                row[name] = float(np.mean(percents)) / 100
     pairs = [
         (ours, theirs) for ours, theirs in zip(result.outlines, reference.outlines, strict=False) if ours and theirs
     ]
@@ -84,10 +86,6 @@ def score_case(case: Case, image: Image, masks: np.ndarray, result: VentricleRes
             hausdorff(ours.contour * spacing_mm, theirs.contour * spacing_mm) for ours, theirs in pairs
         )
     return Scored(row, replace(result, outlines=()), replace(reference, outlines=()))
-
-
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    return 2 * np.count_nonzero(first & second) / max(1, np.count_nonzero(first) + np.count_nonzero(second))
 
 
 def score_exams(scored: Sequence[Scored]) -> list[Row]:

@@ -12,8 +12,8 @@ from calipers.batch import map_in_order
 from calipers.errors import CalipersError
 from calipers.machine import core_count
 from calipers.progress import with_progress
-from calipers.tasks.fetal_head.cases import non_head_files as files_of_split
 from calipers.tasks.left_ventricle.cases import Case
+from calipers.tasks.pairs import files_of_split
 from calipers.training.left_ventricle import augment as views
 from calipers.training.left_ventricle.pictures import CANVAS_PX, case_pictures, negative_pictures, phantom_pictures
 from calipers.transforms.ventricle_views import CLOSE_LENGTH

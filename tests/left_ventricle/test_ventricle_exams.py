@@ -1,0 +1,126 @@
+"""Masks and exams, with no network."""
+
+import numpy as np
+import pytest
+
+from calipers.errors import CalipersError
+from calipers.images import Image
+from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip, draw_heart
+from calipers.tasks.left_ventricle import measure_mask
+from calipers.tasks.left_ventricle.exams import HeartExams
+from calipers.tasks.result import Result
+
+SCANNER = Scanner(shape=(200, 160), spacing_mm=0.7)
+WIDE, NARROW = Heart(), Heart(radius_mm=20)
+BIPLANE_ML = np.sqrt(WIDE.volume_ml * NARROW.volume_ml)
+FOUR_STILLS = "exam,file,view,phase\nx,a.png,4CH,ED\nx,b.png,4CH,ES\nx,c.png,2CH,ED\nx,d.png,2CH,ES\n"
+
+
+def measured(masks, spacing_mm=0.7):
+    return measure_mask(Image.from_array(masks, spacing_mm), masks)
+
+
+def still(heart, spacing_mm=0.7):
+    return measured(draw_heart(heart, SCANNER)[1], spacing_mm)
+
+
+def clip_masks(heart, ef_percent=60):
+    return beating_clip(np.arange(35) / 20, ef_percent, heart, SCANNER)[1]
+
+
+@pytest.fixture(scope="module")
+def stills():
+    hearts = WIDE, WIDE.ejected(0.6), NARROW, NARROW.ejected(0.6)
+    return {f"{name}.png": still(heart) for name, heart in zip("abcd", hearts, strict=True)}
+
+
+@pytest.fixture
+def exam(tmp_path):
+    def combine(table, results):
+        (tmp_path / "exams.csv").write_text(table)
+        exams = HeartExams(tmp_path / "exams.csv")
+        for name, result in results.items():
+            exams.add(tmp_path / "scans" / name, result)
+        (result,) = exams.results()
+        return result
+
+    return combine
+
+
+def test_drawn_masks_give_every_beat():
+    result = measured(clip_masks(WIDE))
+    assert (result.status, result.beat_count) == ("ok", 2)
+    assert (result.ef_percent, result.edv_ml) == pytest.approx((60, WIDE.volume_ml), rel=0.02)
+    assert result.stroke_volume_ml == pytest.approx(0.6 * WIDE.volume_ml, rel=0.02)
+
+
+def test_two_drawn_frames_are_diastole_and_systole():
+    masks = clip_masks(WIDE)
+    masks[np.setdiff1d(np.arange(35), [8, 20])] = 0
+    result = measured(masks)
+    assert (result.status, result.ed_frame, result.es_frame) == ("ok", 20, 8)
+    assert result.ef_percent == pytest.approx(60, abs=1)
+
+
+def test_an_empty_mask_is_declined():
+    assert measured(np.zeros((50, 50), np.uint8)).status == "declined"
+
+
+def test_four_stills(exam, stills):
+    result = exam(FOUR_STILLS, stills)
+    assert (result.file, result.status, result.planes) == ("x", "ok", 2)
+    assert (result.ef_percent, result.edv_ml) == pytest.approx((60, BIPLANE_ML), rel=0.02)
+
+
+def test_a_clip_and_two_stills_named_as_people_do(exam, stills):
+    table = "Study;File name;View;Phase\nx;scans\\four.dcm;A4C;\nX;C;apical two-chamber;End-diastole\nx;d.png;2c;es\n"
+    result = exam(table, {**stills, "four.dcm": measured(clip_masks(WIDE))})
+    assert (result.ef_percent, result.edv_ml) == pytest.approx((60, BIPLANE_ML), rel=0.02)
+
+
+def test_uncalibrated_views_at_different_zooms_give_ef_alone(exam):
+    enlarged = clip_masks(NARROW, 40).repeat(2, 1).repeat(2, 2)
+    results = {"a.mp4": measured(clip_masks(WIDE), None), "b.mp4": measured(enlarged, None)}
+    result = exam("exam,file,view\nx,a.mp4,4CH\nx,b.mp4,2CH\n", results)
+    assert (result.status, result.edv_ml) == ("ok", None)
+    assert result.ef_percent == pytest.approx(100 * (1 - 0.4**0.4 * 0.6**0.6), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "status", "words", "planes"),
+    [
+        ({"a.png": still(WIDE.ejected(0.7))}, "review", "swapped", None),
+        ({"b.png": still(WIDE.ejected(0.6), None)}, "review", "share a scale", None),
+        ({"c.png": still(Heart(length_mm=64, radius_mm=20))}, "review", "foreshortened", 2),
+        ({"d.png": measured(np.zeros((50, 50), np.uint8))}, "review", "2CH view lacks", 1),
+        ({"d.png": Result(status="error", reason="truncated")}, "error", "d.png: truncated", None),
+        ({"more/d.png": still(NARROW)}, "error", "several inputs", None),
+    ],
+)
+def test_an_exam_that_cannot_be_trusted_says_why(exam, stills, changes, status, words, planes):
+    result = exam(FOUR_STILLS, stills | changes)
+    assert (result.status, result.planes) == (status, planes)
+    assert words in result.reason
+
+
+@pytest.mark.parametrize(("name", "words"), [("a.png", "give its phase"), ("z.png", "not among the inputs")])
+def test_a_still_or_a_missing_file_in_place_of_a_clip(exam, stills, name, words):
+    result = exam(f"exam,file,view\nx,{name},4CH\n", stills)
+    assert result.status == "error"
+    assert words in result.reason
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("x,a.png,PLAX,ED", "line 2: view must be 4CH or 2CH"),
+        ("x,a.png,4CH,mid", "phase must be ED or ES"),
+        (",a.png,4CH,ED", "exam is empty"),
+        ("x,a.png,4CH,ED\nx,b.png,4CH,ED", "line 3: exam x already has a.png"),
+        ("x,a.dcm,4CH,\nx,a.dcm,2CH,", "already uses a.dcm"),
+        ("", "lists no exams"),
+    ],
+)
+def test_a_bad_table_is_refused_before_any_measuring(exam, rows, words):
+    with pytest.raises(CalipersError, match=words):
+        exam(f"exam,file,view,phase\n{rows}\n", {})
