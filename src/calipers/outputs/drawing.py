@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,7 +27,6 @@ def draw_line(picture: np.ndarray, points_xy: np.ndarray, colour: Colour, *, clo
 
 def with_caption(picture: np.ndarray, lines: Sequence[tuple[str, Colour]]) -> np.ndarray:
     """The picture with text in a band below it, so that the anatomy is neither covered nor moved."""
-    import textwrap
 
     scale = max(0.4, picture.shape[1] / 1300)
     line_px, letters = round(36 * scale), max(8, int(picture.shape[1] / (18 * scale)) - 2)

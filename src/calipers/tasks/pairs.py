@@ -89,7 +89,7 @@ def patients_of(images: Sequence[Path], folder: Path) -> list[str]:
 
     def patient(path: Path) -> str:
         named = listed.get(_table_key(path.relative_to(folder).as_posix())) or listed.get(_table_key(path.name))
-        if known := named or (is_dicom(path) and read_image(path).patient):
+        if known := named or ((path.is_dir() or is_dicom(path)) and read_image(path).patient):
             return known
         name = _table_key(path.relative_to(folder).as_posix())
         prefix = re.match(r"\D*\d+", name)

@@ -20,6 +20,7 @@ from calipers.transforms.ellipse import Ellipse
 
 _CANVAS = (540, 800)
 _STRIP_SHAPE = (128, 64)
+_STRIPS_PER_HEAD = 2  # they are cheap, and decide the accuracy
 _FIRST_PHANTOM_SEED = 1_000_000  # the samples and the tests use small seeds
 
 Labelled = tuple[np.ndarray, Ellipse | None]
@@ -78,7 +79,7 @@ class HeadExamples:
         else:
             batch = stage_scenes(heads, self.size, self.max_zoom_out, style)
         if self.second_look and augment:
-            batch |= edge_strips(heads, *_STRIP_SHAPE)
+            batch |= edge_strips(self._heads.take(indices.repeat(_STRIPS_PER_HEAD)), *_STRIP_SHAPE)
         return batch
 
 
