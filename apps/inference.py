@@ -68,16 +68,12 @@ class Predictions:
 class _Served(InferTask):
     """A request holds `image` (an `Image`), `options` (`InferOptions`) and `label_file` (a path or None)."""
 
-    def __init__(
-        self,
-        kind: InferType,
-        dimension: int,
-        description: str,
-        task: Task,
-        served: ServedModel,
-        predictions: Predictions,
-    ) -> None:
-        super().__init__(kind, dict(task.labels), dimension, description)
+    kind: InferType
+    purpose: str
+
+    def __init__(self, task: Task, served: ServedModel, predictions: Predictions) -> None:
+        # Slicer replaces a segment with a 3D model's reply, but only adds a 2D model's, so nothing could shrink.
+        super().__init__(self.kind, dict(task.labels), 3, self.purpose.format(model=served.name))
         self._task, self._served, self._predictions = task, served, predictions
 
     def is_valid(self) -> bool:
@@ -91,11 +87,7 @@ class _Served(InferTask):
 
 
 class Segmentation(_Served):
-    def __init__(self, task: Task, served: ServedModel, predictions: Predictions) -> None:
-        description = f"Outline the {', '.join(task.labels)} with {served.name}"
-        super().__init__(
-            InferType.SEGMENTATION, annotation_of(task).click_dimension, description, task, served, predictions
-        )
+    kind, purpose = InferType.SEGMENTATION, "Outline the image with {model}"
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         image, model = request["image"], self._served.model()
@@ -105,22 +97,22 @@ class Segmentation(_Served):
 
 
 class ClickRefinement(_Served):
-    """With `label`, the reply is that label alone as a binary mask, which is what Slicer adds to its segment."""
+    """With `label`, the reply is that label as a binary mask. With `slice`, it is that frame alone."""
 
-    def __init__(self, task: Task, served: ServedModel, predictions: Predictions) -> None:
-        description = f"Correct the outline of {served.name} with clicks inside and outside it"
-        super().__init__(
-            InferType.DEEPGROW, annotation_of(task).click_dimension, description, task, served, predictions
-        )
+    kind, purpose = InferType.DEEPGROW, "Correct the outline of {model} with clicks inside and outside it"
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         image, options, model = request["image"], request["options"], self._served.model()
         clicks = self._clicks(options, image)
-        refined = annotation_of(self._task).refine(image, model, self._predictions.of(image, model), clicks)
-        mask = refined
-        if self.dimension == 2:
-            mask = np.zeros(image.pixels.shape, np.uint8)
-            mask[clicks.frame] = refined
+        annotation, result = annotation_of(self._task), self._predictions.of(image, model)
+        if not annotation.clicks_by_frame:
+            mask = annotation.refine(image, model, result, clicks)
+        else:
+            frames, mask = {*clicks.inside[:, 2], *clicks.outside[:, 2]}, mask_or_empty(result, image).copy()
+            if options.slice is not None:
+                frames, mask = {options.slice}, np.zeros_like(mask)
+            for frame in frames:
+                mask[frame] = annotation.refine(image, model, result, clicks.on_frame(int(frame)))
         names = self.labels
         if options.label is not None:
             mask, names = (mask == clicks.label).view(np.uint8), {options.label: 1}
@@ -136,21 +128,15 @@ class ClickRefinement(_Served):
         missed = [((points < 0) | (points >= size)).any(axis=1) for points in (inside, outside)]
         if len(inside) + len(outside) and all(side.all() for side in missed):
             raise CalipersError(f"the clicks are outside the image, which is {' x '.join(map(str, size))}")
-        inside, outside = inside[~missed[0]].astype(int), outside[~missed[1]].astype(int)
-        if self.dimension == 3:
-            return Clicks(inside, outside, label)
-        frame = int(np.vstack([[0, 0, 0], outside, inside])[-1, 2]) if options.slice is None else options.slice
-        if not 0 <= frame < size[2]:
-            raise CalipersError(f"there is no frame {frame}: the image has {size[2]}")
-        return Clicks(inside[inside[:, 2] == frame], outside[outside[:, 2] == frame], label, frame)
+        if not 0 <= (options.slice or 0) < size[2]:
+            raise CalipersError(f"there is no frame {options.slice}: the image has {size[2]}")
+        return Clicks(inside[~missed[0]].astype(int), outside[~missed[1]].astype(int), label)
 
 
 class Measurement(_Served):
     """Slicer's Scribbles panel sends the mask as it stands, and shows a reply that ends in .json as markups."""
 
-    def __init__(self, task: Task, served: ServedModel, predictions: Predictions) -> None:
-        description = "Measure the segments as they are now, and draw the measurements"
-        super().__init__(InferType.SCRIBBLES, 3, description, task, served, predictions)
+    kind, purpose = InferType.SCRIBBLES, "Measure the segments as they are now, and draw the measurements"
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         image, annotation = request["image"], annotation_of(self._task)

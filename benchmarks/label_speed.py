@@ -5,6 +5,7 @@ python benchmarks/label_speed.py DATA [requests] [training] [load]
 
 import argparse
 import json
+import logging
 import shutil
 import sys
 import tempfile
@@ -42,6 +43,7 @@ def stock_task(folder):
     from monai.networks.nets import BasicUNetPlusPlus
     from monailabel.tasks.infer.bundle import BundleInferTask
 
+    logging.disable(logging.INFO)
     network = {"spatial_dims": 2, "in_channels": 1, "out_channels": 2, "features": [32, 64, 128, 256, 512, 32]}
     config = {
         "bundle_root": ".",

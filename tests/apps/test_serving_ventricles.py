@@ -66,6 +66,13 @@ def test_a_click_changes_its_own_frame_and_label(server, frame, label):
     assert dice(mask[frame] > 0, before) > 0.7
 
 
+def test_without_a_slice_the_other_frames_keep_the_models_outline(server):
+    before = voxels(server.infer("left_ventricle", "beat")[0]) == 1
+    row, column = np.argwhere(before[5])[0].tolist()
+    mask = voxels(server.infer("left_ventricle_clicks", "beat", label="cavity", foreground=[[column, row - 5, 5]])[0])
+    assert np.flatnonzero((mask != before).any(axis=(1, 2))).tolist() == [5]
+
+
 def test_the_papers_bundle_is_served_too(server, clip):
     mask, reply = server.infer("left_ventricle_fcn_keypoints", "still")
     assert reply["model"] == "left_ventricle_fcn_keypoints"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class Clicks:
     label: int
     frame: int = 0
 
+    def on_frame(self, frame: int) -> Clicks:
+        inside, outside = (points[points[:, 2] == frame] for points in (self.inside, self.outside))
+        return Clicks(inside, outside, self.label, frame)
+
 
 @dataclass(frozen=True, eq=False)
 class Markup:
@@ -49,8 +53,8 @@ class Annotation:
     Attributes:
         measure_mask: Measures a person's label map, with no network.
         markups: Where a measured result's figures were taken.
-        refine: The model's result corrected by clicks, as label values: of the clicked frame where
-            `click_dimension` is 2, and of the whole image where it is 3.
+        refine: The model's result corrected by clicks, as label values: of the clicked frame with
+            `clicks_by_frame`, and otherwise of the whole image.
         uncertainty: How likely the model's result is to be wrong. Only the order of the values matters.
         check_case: Raises `CalipersError` for a labelled case that training cannot use, which is then left out.
     """
@@ -58,7 +62,7 @@ class Annotation:
     measure_mask: Callable[[Image, np.ndarray], Result]
     markups: Callable[[Image, Any], Sequence[Markup]]
     refine: Callable[[Image, Model, Any, Clicks], np.ndarray]
-    click_dimension: Literal[2, 3]
+    clicks_by_frame: bool
     uncertainty: Callable[[Image, Model, Any], float]
     check_case: Callable[[dict[str, Any]], object] | None = None
 

@@ -96,5 +96,5 @@ def _without(vessel: Chains, spot: Spot, wanted: list[Spot]) -> Chains:
 
 
 ANNOTATION = Annotation(
-    measure_mask=measure_mask, markups=markups, refine=refine, click_dimension=3, uncertainty=uncertainty
+    measure_mask=measure_mask, markups=markups, refine=refine, clicks_by_frame=False, uncertainty=uncertainty
 )

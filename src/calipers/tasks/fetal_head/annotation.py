@@ -112,7 +112,7 @@ ANNOTATION = Annotation(
     measure_mask=measure_mask,
     markups=markups,
     refine=refine,
-    click_dimension=2,
+    clicks_by_frame=True,
     uncertainty=uncertainty,
     check_case=read_case,
 )
