@@ -7,13 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from calipers.images import Image
+from calipers.images import Image, to_uint8, write_mask
+from calipers.images.volumes import write_nifti
+from calipers.outputs.table import write_table
 from calipers.phantoms.chance import Chance
 from calipers.phantoms.neck_anatomy import SIDES, Neck, draw_neck
 from calipers.phantoms.neck_scanner import Scanner, draw_scanner, scan, true_mask
 from calipers.phantoms.neck_shapes import Grid
+from calipers.tasks.carotid_wall import CarotidResult, measure_mask
+from calipers.tasks.carotid_wall.result import COLUMNS
 
 MARGIN_MM = 4.0
+TRUTH_PIXEL_MM = 0.2
+SAMPLE_SEED = 56
+SAMPLE_SCANNER = Scanner((0.6, 0.55, 0.55), blur_mm=0.25, noise=0.06, fall_off=0.15, texture=0.08)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +32,14 @@ class NeckPhantom:
     neck: Neck
     scanner: Scanner
     grid: Grid
+
+    def answers(self) -> CarotidResult:
+        """The measurements of the true geometry, on the scan's slices but with far finer pixels."""
+        axes = zip((self.grid.y, self.grid.x), self.scanner.voxel_mm[1:], strict=True)
+        fine = Grid(self.grid.z, *(np.arange(axis[0], axis[-1] + step, TRUTH_PIXEL_MM) for axis, step in axes))
+        mask = _coronal(true_mask(list(self.neck.carotids.values()), fine))
+        affine = _coronal_affine(fine, (self.scanner.voxel_mm[0], TRUTH_PIXEL_MM, TRUTH_PIXEL_MM))
+        return measure_mask(Image.from_array(mask, affine=affine), mask)
 
 
 def neck_phantom(
@@ -62,3 +77,12 @@ def _coronal(axial: np.ndarray) -> np.ndarray:
 def _coronal_affine(grid: Grid, voxel_mm: tuple[float, float, float]) -> np.ndarray:
     z, y, x = voxel_mm
     return np.array([[-x, 0, 0, -grid.x[0]], [0, 0, -y, -grid.y[0]], [0, -z, 0, grid.z[-1]], [0, 0, 0, 1]])
+
+
+def write_samples(folder: Path) -> None:
+    """One crowded neck with plaque and both bifurcations, its true mask and its true measurements."""
+    phantom = neck_phantom(SAMPLE_SEED, scanner=SAMPLE_SCANNER, shape_zyx=(80, 72, 180))
+    folder.mkdir(parents=True, exist_ok=True)
+    write_nifti(to_uint8(phantom.image.pixels), phantom.image, folder / "neck.nii.gz")
+    write_mask(phantom.mask, phantom.image, folder / "neck_gt")
+    write_table(folder / "answers.csv", [{"file": "neck.nii.gz", **phantom.answers().values(COLUMNS)}])

@@ -48,12 +48,13 @@ def draw_neck(chance: Chance, z_range: tuple[float, float], sides: tuple[str, ..
     plain, forks = chance.of(0.35), chance.of(0.7)
     crowding = 0.0 if chance.of(0.4 if plain else 0.05) else chance.between(0.4, 1.3)
     half_gap = chance.between(17 if forks or crowding else 9, 40)
-    soft_tissue = chance.between(0.12, 0.8) if chance.of(0.92) else chance.between(1.3, 2.1)
+    soft_tissue = chance.between(0.12, 0.8) if chance.of(0.96) else chance.between(1.3, 2.1)
     if plain and chance.of(0.15):
         soft_tissue = chance.between(0, 0.2)
-    blood = min(chance.between(0, 0.3) * chance.of(0.9), soft_tissue + 0.05)
+    blood = min(chance.between(0, 0.3) * chance.of(0.9), soft_tissue + 0.12)
     steepest = 0.0 if chance.of(0.08) else chance.scale(0.05, 0.6)
     radius, wall = chance.between(1.6, 4.4), chance.scale(0.6, 2.0) if chance.of(0.9) else chance.between(2, 3.5)
+    wall = max(wall, 1.1) if soft_tissue > 1 else wall  # In bright fat, a thinner one looks like no wall at all.
     turn = np.exp(1j * chance.between(-0.25, 0.25) * chance.of(0.5))
     builder = _Builder(chance, z, crowding, soft_tissue, blood)
     backdrop = builder.add_body(half_gap)
@@ -169,7 +170,7 @@ class _Builder:
         self.veins.append((vein, self.vein_blood))
         if chance.of(0.25):
             self.veins.append((self.tube(vein.centre, radius * 0.5, chance.offset(0.4)), chance.between(0.1, 0.8)))
-        self.decoys += [vein, vein]
+        self.decoys += [vein] * 4  # The likeliest mistake, so drawn more often.
 
     def add_small_artery(self, carotid: Artery, place: np.ndarray, radius: float, wall: float) -> None:
         course = place + draw_course(self.chance, self.z, 0.08)

@@ -18,7 +18,7 @@ from calipers.transforms.cross_sections import AxialVolume, View, locator_target
 def section_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
     """A close view, and the (2, rows, columns) coverage of lumen and outer wall for every artery in it."""
     z = _draw_height(chance)
-    neck = draw_neck(chance, (z - 6, z + 6), tuple(SIDES) if chance.of(0.93) else ())
+    neck = draw_neck(chance, (z - 6, z + 6), tuple(SIDES) if chance.of(0.88) else ())
     centre = _draw_focus(chance, neck, z)
     if chance.of(0.03):  # The vessels of a geometric phantom may stop short of the scan's end.
         end = z + chance.between(-2.5, 2.5)
@@ -36,7 +36,7 @@ def section_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
 def locator_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
     """A wide view, and the (1, rows / 2, columns / 2) coverage of the carotids' lumens."""
     z = _draw_height(chance)
-    sides = tuple(SIDES) if chance.of(0.82) else ((), (), ("left",), ("right",))[chance.count(0, 3)]
+    sides = tuple(SIDES) if chance.of(0.73) else ((), (), (), (), ("left",), ("right",))[chance.count(0, 5)]
     neck = draw_neck(chance, (z - 7, z + 7), sides)
     scanner = draw_scanner(chance, neck.plain)
     # Voxels finer than the view's pixels would be averaged anyway.

@@ -17,13 +17,13 @@ from calipers.tables import read_table
 from calipers.tasks.carotid_wall.cascade import is_artery_folder, read_cascade
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.labels import Contours, LabelledScan
-from calipers.tasks.pairs import find_pairs, patients_of
+from calipers.tasks.pairs import paired_cases
 from calipers.transforms.cross_sections import standardise
 from calipers.transforms.vessel_sections import LUMEN, WALL, sections_in_mask
 
 Case = Mapping[str, Any]
 
-CROP_PX = 96
+CROP_PX = 64
 MANIFEST_COLUMNS = {
     "image": ("file", "scan"),
     "label": ("mask", "segmentation"),
@@ -39,7 +39,8 @@ def labelled_cases(folder: str | Path) -> list[Case]:
     if not folder.is_dir():
         raise CalipersError(f"{folder} is not a folder")
     manifest = folder / "manifest.csv"
-    cases = list(_listed(manifest)) if manifest.exists() else _challenge_cases(folder) or _paired(folder)
+    found = _listed(manifest) if manifest.exists() else _challenge_cases(folder) or paired_cases(folder)
+    cases = [case for case in found if case["label"]]
     if not cases:
         raise CalipersError(
             f"{folder} has no labelled cases. Expected DICOM folders with QVS files, NAME.nii.gz beside "
@@ -69,14 +70,6 @@ def _challenge_cases(folder: Path) -> list[Case]:
     return [
         {"image": str(image), "label": str(case), "patient": case.resolve().name}
         for image, case in zip(images, folders, strict=True)
-    ]
-
-
-def _paired(folder: Path) -> list[Case]:
-    masks = {image: mask for image, mask in find_pairs(folder) if mask}
-    return [
-        {"image": str(image), "label": str(mask), "patient": patient}
-        for (image, mask), patient in zip(masks.items(), patients_of(list(masks), folder), strict=True)
     ]
 
 
