@@ -201,3 +201,20 @@ def test_a_mask_of_another_scan_is_refused(tmp_path, clip):
     nibabel.save(nibabel.Nifti1Image(clip.T // 60, oblique_affine(1)), tmp_path / "m.nii")
     with pytest.raises(CalipersError, match="another grid"):
         read_mask(tmp_path / "m.nii", Image.from_array(clip, affine=oblique_affine(2)))
+
+
+@pytest.mark.parametrize(("offset", "dtype"), [(0, np.uint8), (0.5, np.float32), (-300, np.float32)])
+def test_floats_are_held_in_8_bits_only_if_every_frame_fits(tmp_path, clip, offset, dtype):
+    values = clip.astype(float)
+    values[3] += offset
+    nibabel.save(nibabel.Nifti1Image(values.T, np.eye(4)), tmp_path / "a.nii.gz")
+    pixels = read_image(tmp_path / "a.nii.gz").pixels
+    np.testing.assert_array_equal(pixels, values)
+    assert pixels.dtype == dtype
+
+
+def test_an_rgb24_nifti_is_luma(tmp_path):
+    colours = np.zeros((5, 4, 2), [(name, "u1") for name in "RGB"])
+    colours["G"][..., 1] = 255
+    nibabel.save(nibabel.Nifti1Image(colours, np.eye(4)), tmp_path / "a.nii")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.nii").pixels, [np.full((4, 5), level) for level in (0, 150)])

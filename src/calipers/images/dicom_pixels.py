@@ -16,7 +16,7 @@ from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
 from calipers.errors import CalipersError
 from calipers.images import dicom_tags as tags
 from calipers.images.grey import rgb_to_grey
-from calipers.images.image import plain_pixels
+from calipers.images.image import stack_frames
 from calipers.images.limits import check_size
 from calipers.images.pictures import decode_jpeg
 
@@ -47,17 +47,13 @@ def read_grey_frames(dataset: Dataset, path: Path) -> np.ndarray:
     if keyword is None:
         raise CalipersError("the DICOM file is truncated, or holds no pixel data")
 
-    pixels, decoded = None, 0
     with _pixel_source(dataset, keyword, path) as source:
-        for decoded, frame in zip(range(1, count + 1), _grey_frames(dataset, keyword, source), strict=False):
-            if frame.shape != shape:
-                raise CalipersError(f"the DICOM file is damaged: a frame is {frame.shape}, but its header says {shape}")
-            if pixels is None:
-                pixels = np.empty((count, *shape), frame.dtype)
-            pixels[decoded - 1] = frame
-    if pixels is None or decoded < count:
-        raise CalipersError(f"the DICOM file is truncated: it holds {decoded} of its {count} frames")
-    return _as_displayed(dataset, plain_pixels(pixels))
+        pixels = stack_frames(_grey_frames(dataset, keyword, source), count)
+    if len(pixels) < count:
+        raise CalipersError(f"the DICOM file is truncated: it holds {len(pixels)} of its {count} frames")
+    if pixels.shape[1:] != shape:
+        raise CalipersError(f"the DICOM file is damaged: a frame is {pixels.shape[1:]}, but its header says {shape}")
+    return _as_displayed(dataset, pixels)
 
 
 def _storage_class(dataset: Dataset) -> str:

@@ -18,7 +18,7 @@ from calipers.images.dicom import described
 from calipers.images.dicom_geometry import affine_of, pixel_spacing, plane_of, stack_planes, stated_slice_spacing
 from calipers.images.dicom_pixels import frame_shape, is_non_image_object, read_grey_frames
 from calipers.images.finding import image_files, is_dicom
-from calipers.images.image import Image
+from calipers.images.image import Image, stack_frames
 from calipers.images.limits import check_size
 from calipers.images.reading import damage_reported
 
@@ -61,7 +61,7 @@ def read_series(folder: Path) -> Image:
     else:
         slices, placement = _by_instance_number(slices), {"slice_spacing_mm": stated_slice_spacing(first)}
     return replace(
-        described(slices[0].dataset, _read_pixels(slices)),
+        described(slices[0].dataset, stack_frames(map(_pixels_of, slices), len(slices))),
         slice_files=tuple(item.path for item in slices),
         instance_numbers=tuple(item.number for item in slices),
         **placement,  # type: ignore[arg-type]
@@ -128,12 +128,6 @@ def _by_instance_number(slices: Sequence[_Slice]) -> list[_Slice]:
     return ordered
 
 
-def _read_pixels(slices: Sequence[_Slice]) -> np.ndarray:
-    pixels = np.empty((len(slices), *frame_shape(slices[0].dataset)), np.uint8)
-    for index, item in enumerate(slices):
-        with damage_reported("DICOM", prefix=f"{item.path.name}: "):
-            frame = read_grey_frames(item.dataset, item.path)[0]
-        if not np.can_cast(frame.dtype, pixels.dtype):
-            pixels = pixels.astype(np.float32) if index else np.empty(pixels.shape, frame.dtype)
-        pixels[index] = frame
-    return pixels
+def _pixels_of(item: _Slice) -> np.ndarray:
+    with damage_reported("DICOM", prefix=f"{item.path.name}: "):
+        return read_grey_frames(item.dataset, item.path)[0]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -129,3 +131,22 @@ def plain_pixels(frames: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(frames, dtype=frames.dtype.newbyteorder("="))
     frames = np.ascontiguousarray(frames, dtype=np.float32)
     return frames if np.isfinite(frames).all() else np.nan_to_num(frames, nan=0, posinf=0, neginf=0)
+
+
+def stack_frames(frames: Iterable[np.ndarray], count: int) -> np.ndarray:
+    """Up to `count` frames of one size as `plain_pixels`, held just once. Floats that are all 8-bit levels shrink."""
+    stack, filled = np.empty((0, 0, 0), np.uint8), 0
+    for filled, frame in enumerate(islice(frames, count), start=1):
+        plane = plain_pixels(frame[None])[0]
+        if plane.dtype.kind == "f" and stack.dtype == np.uint8:
+            levels = plane.clip(0, 255).astype(np.uint8)
+            plane = levels if np.array_equal(levels, plane) else plane
+        if filled == 1:
+            stack = np.empty((count, *plane.shape), plane.dtype)
+        elif plane.shape != stack.shape[1:]:
+            raise CalipersError("the file is damaged: its frames differ in size")
+        elif not np.can_cast(plane.dtype, stack.dtype):
+            earlier, stack = stack[: filled - 1], np.empty(stack.shape, np.float32)
+            stack[: filled - 1] = earlier
+        stack[filled - 1] = plane
+    return stack[:filled]

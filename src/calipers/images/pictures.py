@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 
 from calipers.errors import CalipersError
 from calipers.images.grey import rgb_to_grey
-from calipers.images.image import Image, plain_pixels
+from calipers.images.image import Image, stack_frames
 from calipers.images.limits import MAX_PICTURE_BYTES, check_size
 
 # EXIF rotation is ignored so that coordinates and masks refer to the stored pixels.
@@ -55,6 +56,7 @@ def decode_jpeg(data: bytes) -> np.ndarray:
 def read_pages(path: Path) -> Image:
     """BMP, and the formats that may hold several frames: TIFF, GIF and animated PNG."""
     import PIL.Image
+    import PIL.ImageSequence
 
     try:
         picture = PIL.Image.open(path)
@@ -63,17 +65,19 @@ def read_pages(path: Path) -> Image:
     with picture:
         count, size = getattr(picture, "n_frames", 1), picture.size
         check_size(count, size[1], size[0])
-        frames, durations_ms = [], []
-        for index in range(count):
-            picture.seek(index)
-            if picture.size != size:  # a thumbnail
-                continue
-            grey = picture.mode in ("L", "I", "F") or picture.mode.startswith("I;16")
-            frames.append(np.asarray(picture) if grey else rgb_to_grey(np.asarray(picture.convert("RGBA"))))
-            durations_ms.append(picture.info.get("duration") or 0)
-    timed = len(frames) > 1 and all(durations_ms[:-1])
-    times_ms = np.cumsum([0.0, *durations_ms[:-1]]) if timed else None
-    return Image(plain_pixels(np.stack(frames)), frame_times_ms=times_ms)
+        durations_ms = []
+
+        def pages() -> Iterator[np.ndarray]:
+            for page in PIL.ImageSequence.Iterator(picture):
+                if page.size == size:  # any other is a thumbnail
+                    grey = page.mode in ("L", "I", "F") or page.mode.startswith("I;16")
+                    frame = np.asarray(page) if grey else rgb_to_grey(np.asarray(page.convert("RGBA")))
+                    durations_ms.append(page.info.get("duration") or 0)
+                    yield frame
+
+        pixels = stack_frames(pages(), count)
+    timed = len(pixels) > 1 and all(durations_ms[:-1])
+    return Image(pixels, frame_times_ms=np.cumsum([0.0, *durations_ms[:-1]]) if timed else None)
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 from calipers.errors import CalipersError
 from calipers.images.calibration import Calibration
 from calipers.images.grey import rgb_to_grey
-from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, voxel_sizes
+from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, stack_frames, voxel_sizes
 from calipers.images.limits import check_size
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
@@ -21,7 +21,7 @@ _MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
 def read_nifti(path: Path) -> Image:
     import nibabel
 
-    nifti = nibabel.load(path, mmap=False)
+    nifti = nibabel.load(path, mmap=False, keep_file_open=True)
     if not isinstance(nifti, nibabel.Nifti1Image):
         raise CalipersError("not a NIfTI image")
     header = nifti.header
@@ -29,24 +29,25 @@ def read_nifti(path: Path) -> Image:
     channels = int(np.prod(components))
     _check_axes(columns, rows, slices, times, channels)
 
-    if header.get_data_dtype().names:  # RGB24
-        data = np.asarray(nifti.dataobj).T
-        frames = rgb_to_grey(np.stack([data[name] for name in "RGB"], axis=-1))
-    else:
-        scaled = (nifti.dataobj.slope, nifti.dataobj.inter) != (1, 0)  # type: ignore[attr-defined]
-        frames = np.asarray(nifti.dataobj, dtype=np.float32 if scaled else None).T
-        if channels > 1:
-            frames = rgb_to_grey(np.moveaxis(frames.reshape(channels, -1, columns), 0, -1))
+    planes = nifti.dataobj.reshape((columns, rows, slices * times, channels))  # type: ignore[attr-defined]
+    frames = stack_frames((_grey_plane(planes[:, :, index]) for index in range(slices * times)), slices * times)
 
     space_unit, time_unit = header.get_xyzt_units()
     oriented = bool(header["sform_code"] or header["qform_code"])
     affine = nifti.affine.copy() if oriented else LPS_TO_RAS * [*header["pixdim"][1:4], 1]
     affine[:3] *= _MM_PER_UNIT.get(space_unit, 1.0)
-    image = _on_grid(frames.reshape(-1, rows, columns), affine, oriented)
+    image = _on_grid(frames, affine, oriented)
     frame_ms = float(header["pixdim"][4])
     if times > 1 and time_unit in _MS_PER_UNIT and frame_ms > 0 and frame_ms != 1:
         image = replace(image, frame_times_ms=np.arange(times) * frame_ms * _MS_PER_UNIT[time_unit])
     return replace(image, nifti_header=header, slice_spacing_mm=image.slice_spacing_mm if times == 1 else None)
+
+
+def _grey_plane(plane: np.ndarray) -> np.ndarray:
+    """From NIfTI's (columns, rows, channels), where colour may also be the fields of one channel."""
+    if plane.dtype.names:
+        plane = np.concatenate([plane[name] for name in "RGB"], axis=-1)
+    return plane[..., 0].T if plane.shape[2] == 1 else rgb_to_grey(plane.swapaxes(0, 1))
 
 
 def write_nifti(labels: np.ndarray, image: Image, path: Path) -> None:
