@@ -21,6 +21,7 @@ def start(name: str, trainer: Retraining, options: TrainOptions) -> dict[str, An
     def finish(job: dict[str, Any]) -> None:
         job["details"].append(trainer.conclude())
         job["concluded"] = True
+        print(f"Training {name}: {job['details'][-1]}", flush=True)
 
     with _lock:
         if any(not job.get("concluded") for job in background.tasks("train")):

@@ -10,7 +10,7 @@ from typing import Any
 from calipers.apps.labels import FINAL, LabelStore
 from calipers.apps.studies import Case, Studies
 from calipers.apps.submissions import read_submission
-from calipers.apps.workspace import digest, fingerprint, read_json
+from calipers.apps.workspace import digest, fingerprint, read_cache
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_json
 from calipers.outputs.table import open_table
@@ -48,7 +48,7 @@ class Measurements:
             if label is None:
                 return {}
             path = self._labels.path(case, tag, ".json")
-            record = self._records.get((case.id, tag)) or read_json(path, {})
+            record = self._records.get((case.id, tag)) or read_cache(path)
             key = digest((fingerprint(label), fingerprint(case.path), self._calibration_key))
             if record.get("key") != key or annotator is not None:
                 author = record.get("values", {}).get("annotator", "") if annotator is None else annotator

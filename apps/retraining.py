@@ -20,14 +20,14 @@ from calipers.apps.labels import LabelStore
 from calipers.apps.served_model import ServedModel
 from calipers.apps.studies import Case, Studies
 from calipers.apps.submissions import read_submission
-from calipers.apps.workspace import read_json
+from calipers.apps.workspace import read_cache, read_json
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.files import write_json
 from calipers.images import read_image, read_mask
 from calipers.images.volumes import write_nifti
-from calipers.tasks.annotation import annotation_of, label_dice, mask_or_empty
+from calipers.tasks.annotation import annotation_of, mask_or_empty
 from calipers.tasks.pairs import patients_of
 from calipers.tasks.task import Task
 from calipers.training.recipes import recipe_files, train_bundle
@@ -61,7 +61,7 @@ class Retraining(TrainTask):
 
     def stats(self) -> dict[str, Any]:
         """The latest run, and the bundle folder that is being served."""
-        return read_json(self._stats_path, {}) | {"bundle": str(self._served.current_folder)}
+        return read_cache(self._stats_path) | {"bundle": str(self._served.current_folder)}
 
     def begin(self) -> None:
         """Refuse at once if there is plainly too little to train on."""
@@ -71,7 +71,7 @@ class Retraining(TrainTask):
 
     def conclude(self, message: str = "training was stopped or killed. The model is unchanged", **figures: Any) -> str:
         """Record how the run ended, unless that is already known. Returns what stands."""
-        stats = read_json(self._stats_path, {})
+        stats = read_cache(self._stats_path)
         if "message" not in stats:
             seconds = round(time.time() - stats.get("started", time.time()))
             stats |= {"message": message, "adopted": False, "total_time": f"{seconds} s", **figures}
@@ -153,9 +153,9 @@ class Retraining(TrainTask):
         write_nifti(mask, replace(image, nifti_header=None), copy)
         entry: dict[str, Any] = {"image": str(case.path), "label": str(copy)}
         if spacing_mm := image.calibration_at(np.argwhere(mask.any(axis=0))[:, ::-1]).spacing_mm:
-            entry["spacing_mm"] = spacing_mm
-        if check := annotation_of(self._task).check_case:
-            check(entry)
+            depth_mm = [image.slice_spacing_mm] if self._task.reads_series and image.slice_spacing_mm else []
+            entry["spacing_mm"] = (*spacing_mm, *depth_mm)
+        annotation_of(self._task).check_case(entry)
         return entry
 
     def _dice(self, model: Model, cases: Sequence[Mapping[str, Any]]) -> float:
@@ -163,7 +163,7 @@ class Retraining(TrainTask):
         for case in cases:
             image = self._studies.calibrate(read_image(case["image"]))
             predicted = mask_or_empty(self._task.measure(image, model), image)
-            scores.append(label_dice(predicted, read_mask(case["label"], image)))
+            scores.append(annotation_of(self._task).dice(image, predicted, read_mask(case["label"], image)))
         return float(np.mean(scores))
 
     def _show_progress(self, status: Mapping[str, float]) -> None:
@@ -171,7 +171,7 @@ class Retraining(TrainTask):
         self._record(epoch=int(status["progress"] * status["total_epochs"]), total_epochs=status["total_epochs"])
 
     def _record(self, **figures: Any) -> None:
-        write_json(self._stats_path, read_json(self._stats_path, {}) | figures)
+        write_json(self._stats_path, read_cache(self._stats_path) | figures)
 
 
 class Verbatim(Sequence):

@@ -44,6 +44,7 @@ Params = Annotated[str, Form()]
 
 router = APIRouter()
 for _method, _path, _endpoint, _role in (
+    ("GET", "/", info.app_info, _USER),
     ("GET", "/info/", info.app_info, _USER),
     ("GET", "/datastore/", datastore.datastore, _USER),
     ("GET", "/datastore/image", datastore.download_image, _USER),

@@ -11,7 +11,7 @@ from pathlib import Path
 from calipers.apps.labels import LabelStore
 from calipers.apps.served_model import ServedModel
 from calipers.apps.studies import Case, Studies
-from calipers.apps.workspace import fingerprint, read_json
+from calipers.apps.workspace import fingerprint, read_cache
 from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.files import write_json
@@ -49,7 +49,7 @@ class Scores:
     def _table(self, model: Model) -> dict[str, tuple[str, float]]:
         with self._lock:
             if model.weights_id not in self._by_weights:
-                self._by_weights[model.weights_id] = read_json(self._folder / f"{model.weights_id}.json", {})
+                self._by_weights[model.weights_id] = read_cache(self._folder / f"{model.weights_id}.json")
             return self._by_weights[model.weights_id]
 
     def _work(self) -> None:

@@ -15,7 +15,7 @@ from monailabel.interfaces.tasks.strategy import Strategy
 from calipers.apps.labels import LabelStore
 from calipers.apps.scoring import Scores
 from calipers.apps.studies import Case, Studies
-from calipers.apps.workspace import read_json
+from calipers.apps.workspace import read_cache
 from calipers.errors import CalipersError
 from calipers.files import write_json
 
@@ -30,7 +30,7 @@ class Leases:
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
-        self._held: dict[str, tuple[str, float]] = read_json(path, {})
+        self._held: dict[str, tuple[str, float]] = read_cache(path)
 
     def take(self, ranked: list[Case], client: str) -> Case | None:
         """The first free case or, when none is left, the one that this client skipped longest ago.

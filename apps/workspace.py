@@ -79,3 +79,11 @@ def read_json(path: Path, default: Any) -> Any:
         return default
     except ValueError as error:
         raise CalipersError(f"{path} is damaged; restore it or delete it") from error
+
+
+def read_cache(path: Path) -> dict[str, Any]:
+    """What can be worked out again is simply absent if a power cut has damaged it."""
+    try:
+        return read_json(path, {})
+    except CalipersError:
+        return {}

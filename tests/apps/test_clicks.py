@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
 
+from calipers.bundles.model import Model
 from calipers.images import Image
+from calipers.phantoms.carotid_wall import neck_phantom
+from calipers.phantoms.fetal_head import random_head
+from calipers.tasks import get_task
 from calipers.tasks.annotation import Clicks, label_dice
+from calipers.tasks.carotid_wall import annotation as carotid
+from calipers.tasks.carotid_wall.geometry import AxialFrame
+from calipers.tasks.carotid_wall.result import CarotidResult
 from calipers.tasks.fetal_head import annotation as head
 from calipers.tasks.fetal_head.result import measure_ellipse
 from calipers.tasks.left_ventricle import annotation as ventricle
@@ -69,3 +76,46 @@ def test_a_cut_off_mask_is_measured_by_its_skull_alone():
     result = head.measure_mask(IMAGE, cut.mask(SIDE, SIDE)[None])
     assert result.hc_mm == pytest.approx(cut.perimeter / 2, rel=0.005)
     assert (result.status, "cut off" in result.reason) == ("review", True)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_click_chooses_between_the_heads_of_a_split_screen(side):
+    halves = [random_head(seed, 300, 360) for seed in (1, 2)]
+    image, task = Image.from_array(np.hstack([picture for picture, _ in halves])), get_task("fetal-head")
+    wanted, other = (halves[index][1].scaled(1.0, (360 * index, 0)) for index in (side, 1 - side))
+    mask = head.refine(image, Model(task.bundle()), measure_ellipse(image, other), clicks_at(wanted.center))
+    assert label_dice(mask[None], wanted.mask(300, 720)[None]) > 0.95
+
+
+@pytest.fixture(scope="module")
+def neck():
+    """A phantom, its true result, and its left carotid's largest section."""
+    phantom = neck_phantom(3, length_mm=30)
+    result = carotid.measure_mask(phantom.image, phantom.mask)
+    return phantom, result, max(result.carotids["left"].sections, key=lambda section: section.lumen_area)
+
+
+def click_in(result, section):
+    return np.rint(result.frame.to_voxels([section.slice], [section.centre])).astype(int)
+
+
+def test_one_click_follows_a_vessel_that_was_missed(neck):
+    phantom, truth, section = neck
+    nothing = CarotidResult.of(AxialFrame.of(phantom.image), {}, ["missed"])
+    clicks = Clicks(click_in(truth, section), np.empty((0, 3), int), 1)
+    mask = carotid.refine(phantom.image, Model(get_task("carotid-wall").bundle()), nothing, clicks)
+    assert label_dice(mask == 1, truth.frame.paint(truth.carotids["left"].sections) == 1) > 0.85
+
+
+def test_an_outside_click_on_a_wanted_vessel_cuts_it_there(neck):
+    phantom, truth, _ = neck
+    chain = max((measured.branch.sections for measured in truth.carotids["left"].branches), key=len)
+    clicks = Clicks(click_in(truth, chain[0]), click_in(truth, chain[len(chain) // 2]), 1)
+    mask = carotid.refine(phantom.image, None, truth, clicks)
+    kept = [mask[tuple(click_in(truth, section)[0, ::-1])] == 1 for section in chain]
+    assert kept == [index < len(chain) // 2 for index in range(len(chain))]
+
+
+def test_an_unlabelled_vessel_or_slice_does_not_count_against_a_model(neck):
+    phantom, truth, section = neck
+    assert carotid.dice(phantom.image, truth.mask, truth.frame.paint([section])) > 0.99

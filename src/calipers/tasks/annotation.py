@@ -56,6 +56,7 @@ class Annotation:
         refine: The model's result corrected by clicks, as label values: of the clicked frame with
             `clicks_by_frame`, and otherwise of the whole image.
         uncertainty: How likely the model's result is to be wrong. Only the order of the values matters.
+        dice: Scores a predicted mask against a person's, which may be sparse. It decides on new weights.
         check_case: Raises `CalipersError` for a labelled case that training cannot use, which is then left out.
     """
 
@@ -64,7 +65,8 @@ class Annotation:
     refine: Callable[[Image, Model, Any, Clicks], np.ndarray]
     clicks_by_frame: bool
     uncertainty: Callable[[Image, Model, Any], float]
-    check_case: Callable[[dict[str, Any]], object] | None = None
+    dice: Callable[[Image, np.ndarray, np.ndarray], float] = lambda image, *masks: label_dice(*masks)
+    check_case: Callable[[dict[str, Any]], object]
 
 
 def annotation_of(task: Task) -> Annotation:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
+import cv2
 import numpy as np
 
 from calipers.bundles.model import Model
 from calipers.images import Image
-from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks
+from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice
+from calipers.tasks.carotid_wall.cases import read_case
 from calipers.tasks.carotid_wall.following import Follower
+from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.pipeline import measure_mask
 from calipers.tasks.carotid_wall.result import SIDES, CarotidResult
 from calipers.tasks.carotid_wall.steps import Steps
@@ -17,6 +20,8 @@ from calipers.transforms.vessel_branches import Chains
 from calipers.transforms.vessel_sections import LUMEN, WALL, Section
 
 Spot = tuple[int, complex]  # an axial slice, and a place in it
+
+_JUDGED_WITHIN_MM = 2.0
 
 # Clients send all their clicks each time, and following a vessel is the slow part.
 _followed: WeakKeyDictionary[CarotidResult, dict[Spot, Chains]] = WeakKeyDictionary()
@@ -76,6 +81,16 @@ def uncertainty(image: Image, model: Model, result: CarotidResult) -> float:
     )
 
 
+def dice(image: Image, predicted: np.ndarray, reference: np.ndarray) -> float:
+    """Only the surroundings of labelled vessels count, in their axial slices: any other vessel is unknown."""
+    frame = AxialFrame.of(image)
+    labelled = frame.axial(reference).any(axis=(1, 2))
+    predicted, reference = frame.axial(predicted)[labelled], frame.axial(reference)[labelled]
+    reach = np.ones([2 * round(_JUDGED_WITHIN_MM / step_mm) + 1 for step_mm in frame.spacing_mm[1:]], np.uint8)
+    near = np.array([cv2.dilate(np.ascontiguousarray(plane), reach) > 0 for plane in reference])
+    return label_dice(predicted * near, reference)
+
+
 def _holds(chain: list[Section], spot: Spot) -> bool:
     return any(section.slice == spot[0] and section.beyond(section.outer, spot[1]) <= 0 for section in chain)
 
@@ -96,5 +111,11 @@ def _without(vessel: Chains, spot: Spot, wanted: list[Spot]) -> Chains:
 
 
 ANNOTATION = Annotation(
-    measure_mask=measure_mask, markups=markups, refine=refine, clicks_by_frame=False, uncertainty=uncertainty
+    measure_mask=measure_mask,
+    markups=markups,
+    refine=refine,
+    clicks_by_frame=False,
+    uncertainty=uncertainty,
+    dice=dice,
+    check_case=read_case,
 )

@@ -23,7 +23,7 @@ _MAX_MISFIT = 0.04
 _MAX_STRAY_SHARE = 0.05
 # An inside click this many radii from the centre means another head, not a wider one.
 _ELSEWHERE_RADII = 1.5
-_SEARCH_SHARES = (0.5, 0.25)
+_SEARCH_SHARES = (1.0, 0.5)
 
 
 def measure_mask(image: Image, mask: np.ndarray) -> HeadResult:
@@ -98,10 +98,10 @@ def _starting_ellipse(image: Image, model: Model, result: HeadResult, clicks: Cl
         return ellipse
     centre = inside.mean(axis=0)
     for share in _SEARCH_SHARES:
-        size = np.maximum(np.round(np.array(image.pixels.shape[:0:-1]) * share).astype(int), 16)
-        window = cv2.getRectSubPix(to_uint8(image.pixels[clicks.frame]), tuple(size.tolist()), tuple(centre.tolist()))
+        side = max(round(min(image.pixels.shape[1:]) * share), 16)
+        window = cv2.getRectSubPix(to_uint8(image.pixels[clicks.frame]), (side, side), tuple(centre.tolist()))
         if outline := find_outline(replace(image, pixels=window[None]), 0, model):
-            found = outline.ellipse.scaled(1.0, centre - (size - 1) / 2)
+            found = outline.ellipse.scaled(1.0, centre - (side - 1) / 2)
             if found.relative_radii(inside).min() < 1:
                 return found
     radius = max(0.1 * min(image.pixels.shape[1:]), 1.2 * float(np.linalg.norm(inside - centre, axis=1).max()))
