@@ -29,8 +29,10 @@ def read_nifti(path: Path) -> Image:
     channels = int(np.prod(components))
     _check_axes(columns, rows, slices, times, channels)
 
-    planes = nifti.dataobj.reshape((columns, rows, slices * times, channels))  # type: ignore[attr-defined]
-    frames = stack_frames((_grey_plane(planes[:, :, index]) for index in range(slices * times)), slices * times)
+    # Grey planes are read in one pass. Colour is stored a channel at a time, so it must be read whole.
+    data = nifti.dataobj if channels == 1 else np.asarray(nifti.dataobj)
+    planes = (data[(slice(None),) * 2 + index] for index in np.ndindex(nifti.shape[2:4]))
+    frames = stack_frames((_grey_plane(plane.reshape(columns, rows, -1)) for plane in planes), slices * times)
 
     space_unit, time_unit = header.get_xyzt_units()
     oriented = bool(header["sform_code"] or header["qform_code"])
