@@ -52,15 +52,23 @@ def sample(images: Tensor, x: Tensor, y: Tensor, mode: str = "bilinear") -> Tens
     return functional.grid_sample(images, torch.stack([x[:, 0], y[:, 0]], -1), mode, align_corners=False)
 
 
+def box_blur(images: Tensor) -> Tensor:
+    """The mean of 3 x 3 pixels. On a CPU this is three times as fast as pooling."""
+    padded = functional.pad(images, (1, 1, 1, 1), mode="replicate")
+    across = padded[..., :-2] + padded[..., 1:-1] + padded[..., 2:]
+    return (across[..., :-2, :] + across[..., 1:-1, :] + across[..., 2:, :]) / 9
+
+
 def vary_appearance(images: Tensor, strength: float = 1.0) -> Tensor:
     """Another scanner's look: sharpness, speckle, uneven gain, grey curve and noise."""
-    blurred = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+    blurred = box_blur(images)
     images = images + (blurred - images) * uniform(images, -0.8 * strength, min(strength, 1)) * chance(images, 0.6)
-    grain = functional.avg_pool2d(torch.randn_like(images), 3, 1, 1) * 2 + torch.randn_like(images) * 0.5
+    noise = torch.randn_like(images)
+    grain = box_blur(noise) * 2 + noise.flip(2) * 0.5
     log_gain = grain * uniform(images, 0, 0.25) * chance(images, 0.4)
     log_gain = log_gain + smooth_noise(images, 4, 4) * uniform(images, 0, 0.35) + uniform(images, -0.45, 0.45)
     images = images.clamp(0, 1) ** (log_uniform(images, 0.6, 1.55) ** strength) * (strength * log_gain).exp()
-    floor = uniform(images, -0.06, 0.12) + torch.randn_like(images) * uniform(images, 0, 0.03)
+    floor = uniform(images, -0.06, 0.12) + noise.flip(3) * uniform(images, 0, 0.03)
     return (images + strength * floor * chance(images, 0.35)).clamp(0, 1)
 
 

@@ -18,6 +18,7 @@ from tqdm import tqdm
 from calipers.bundles.bundle import Bundle
 from calipers.errors import CalipersError
 from calipers.files import replacing
+from calipers.training.precision import mixed_precision
 from calipers.training.publishing import publish_bundle
 
 Batch = Mapping[str, Tensor]
@@ -47,7 +48,7 @@ class Objective(Protocol):
         """Load whatever a fresh network starts from, such as an ImageNet encoder."""
 
     def loss(self, network: Any, batch: Batch) -> Tensor:
-        """One number. On CUDA this runs under bfloat16 autocast, which also rounds matrix products."""
+        """One number. This may run under bfloat16 autocast, which also rounds matrix products."""
 
     def score(self, network: Any, batch: Batch) -> Tensor:
         """A score from 0 to 1 for each example, with NaN for one that has none."""
@@ -217,7 +218,7 @@ class Trainer:
             group["lr"] = self._rate()
         with torch.no_grad():
             batch = self.dataset.batch(indices, True)
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._device.type == "cuda"):
+        with mixed_precision(self.network, self._device):
             loss = self.objective.loss(self.network, batch)
         self._optimizer.zero_grad()
         loss.backward()
