@@ -77,7 +77,7 @@ def secured_api() -> ASGIApp:
     api.include_router(router)
     if settings.MONAI_LABEL_AUTH_ENABLE:
         api.include_router(login.router)
-    for kind in (CalipersError, ValidationError, OSError):
+    for kind in (CalipersError, ValidationError, OSError, Exception):
         api.add_exception_handler(kind, _explain)
     return Guard(api, users_log_in=settings.MONAI_LABEL_AUTH_ENABLE)
 
@@ -205,4 +205,6 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": "; ".join(faults)}, 422)
     if isinstance(error, OSError):
         return JSONResponse({"detail": f"the server cannot use its disk: {error}"}, 507)
+    if not isinstance(error, CalipersError):
+        return JSONResponse({"detail": f"{type(error).__name__}: {error}. The server's output has more"}, 500)
     return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFoundError) else 400)

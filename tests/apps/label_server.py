@@ -101,6 +101,18 @@ def running(task, studies, *options, env=None):
         server.close()
 
 
+def assert_trains(server, model, case_id):
+    """A moment's training runs to its verdict, and the weights change only if they were better."""
+    before = server.infer(model, case_id)[1]["weights"]
+    server.client().train_start(model, {"max_epochs": 1, "max_minutes": 0.02})
+    status = server.wait_for_training()
+    assert status["status"] == "DONE", status["details"]
+    stats = server.client().info()["train_stats"][model]
+    changed = server.infer(model, case_id)[1]["weights"] != before
+    assert changed == stats["adopted"] == (stats["dice_after"] > stats["dice_before"])
+    assert (stats["dice_before"] > 0.5, stats["left_out"]) == (True, {})
+
+
 def refused(call, *arguments, **options):
     """The message with which the server refuses a call."""
     try:

@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK
-from label_server import assert_lies_on, dice, running, voxels
+from label_server import assert_lies_on, assert_trains, dice, running, voxels
 from scipy.spatial.transform import Rotation
 
 import calipers
@@ -114,3 +114,9 @@ def test_slicers_own_libraries_agree_on_the_geometry(server, scans, tmp_path):
             stored = SimpleITK.ReadImage(server.client().download_label(case_id, "slicer"))
             placed = SimpleITK.Resample(stored, mask, interpolator=SimpleITK.sitkNearestNeighbor)
             np.testing.assert_array_equal(voxels(placed), voxels(mask))
+
+
+def test_training_takes_series_and_volumes(server, scans, tmp_path):
+    for case_id in CASES:
+        server.submit(case_id, truth_on(server.opened(case_id), scans, case_id, tmp_path), NAMES)
+    assert_trains(server, "carotid_wall_dcaw", "ras")

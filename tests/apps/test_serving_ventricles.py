@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK
-from label_server import assert_lies_on, dice, running, voxels
+from label_server import assert_lies_on, assert_trains, dice, running, voxels
 
 import calipers
 from calipers.images.dicom_writing import write_ultrasound
@@ -77,3 +77,10 @@ def test_the_papers_bundle_is_served_too(server, clip):
     mask, reply = server.infer("left_ventricle_fcn_keypoints", "still")
     assert reply["model"] == "left_ventricle_fcn_keypoints"
     assert dice(voxels(mask) == 1, clip[1][:1] == 1) > 0.7
+
+
+def test_training_takes_clips_and_stills(server, clip):
+    write_ultrasound(server.studies / "late.dcm", clip[0][5], Scanner().spacing_mm)
+    for case_id, labels in (("beat", clip[1]), ("still", clip[1][:1]), ("late", clip[1][5:6])):
+        server.submit(case_id, labels, NAMES)
+    assert_trains(server, "left_ventricle", "still")
