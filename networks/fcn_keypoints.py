@@ -27,10 +27,10 @@ class FCN8s(nn.Module):
     """FCN-8s: grey images in 0..1, with sides divisible by 32, to class logits of the same size.
 
     ``width`` scales VGG16's filter counts; ``dense_channels`` is the size of its two dense layers,
-    which are 1x1 convolutions here.
+    which are 1x1 convolutions here. ``batch_norm`` is not in the paper; it speeds up a short training.
     """
 
-    def __init__(self, classes: int = 2, width: float = 1.0, dense_channels: int = 4096):
+    def __init__(self, classes: int = 2, width: float = 1.0, dense_channels: int = 4096, batch_norm: bool = False):
         super().__init__()
         self.blocks = nn.ModuleList()
         channels = [1]
@@ -38,7 +38,8 @@ class FCN8s(nn.Module):
             layers: list[nn.Module] = []
             channels.append(round(filters * width))
             for index in range(convolutions):
-                layers += [nn.Conv2d(channels[-1 if index else -2], channels[-1], 3, padding=1), nn.ReLU(inplace=True)]
+                layers += [nn.Conv2d(channels[-1 if index else -2], channels[-1], 3, padding=1)]
+                layers += [*([nn.BatchNorm2d(channels[-1])] if batch_norm else []), nn.ReLU(inplace=True)]
             self.blocks.append(nn.Sequential(*layers, nn.MaxPool2d(2)))
         self.dense = nn.Sequential(
             nn.Conv2d(channels[5], dense_channels, 1),
@@ -87,12 +88,14 @@ class FCN8s(nn.Module):
 
 
 class KeypointRegressor(nn.Module):
-    """Eight convolutions and two dense layers: 256x256 grey images to (batch, 3, 2) keypoints.
+    """Eight convolutions and two dense layers: square grey images of ``side`` pixels to (batch, 3, 2) keypoints.
 
     Coordinates are (x, y), from -1 at the image's left or top edge to 1 at the opposite edge.
     """
 
-    def __init__(self, channels: tuple[int, ...] = (16, 32, 48, 64, 96, 96, 128, 128), hidden: int = 256):
+    def __init__(
+        self, side: int = 256, channels: tuple[int, ...] = (16, 32, 48, 64, 96, 96, 128, 128), hidden: int = 256
+    ):
         super().__init__()
         layers: list[nn.Module] = []
         for index, (before, after) in enumerate(zip((1, *channels), channels, strict=False)):
@@ -105,7 +108,10 @@ class KeypointRegressor(nn.Module):
                 layers.append(nn.MaxPool2d(2))
         self.convolutions = nn.Sequential(*layers)
         self.dense = nn.Sequential(
-            nn.Flatten(), nn.Linear(channels[-1] * 16, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, 6)
+            nn.Flatten(),
+            nn.Linear(channels[-1] * (side // 64) ** 2, hidden),
+            nn.ReLU(inplace=True),
+            nn.Linear(hidden, 6),
         )
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
@@ -118,11 +124,18 @@ class FCNKeypoints(nn.Module):
     ``segmenter="unet"`` puts a U-Net in the FCN's place, as the paper's ablation does.
     """
 
-    def __init__(self, width: float = 1.0, dense_channels: int = 4096, segmenter: str = "fcn"):
+    def __init__(
+        self,
+        width: float = 1.0,
+        dense_channels: int = 4096,
+        segmenter: str = "fcn",
+        side: int = 256,
+        batch_norm: bool = False,
+    ):
         super().__init__()
         self.segmenter: nn.Module
         if segmenter == "fcn":
-            self.segmenter = FCN8s(2, width, dense_channels)
+            self.segmenter = FCN8s(2, width, dense_channels, batch_norm)
         elif segmenter == "unet":
             from monai.networks.nets import BasicUNet
 
@@ -130,7 +143,7 @@ class FCNKeypoints(nn.Module):
             self.segmenter = BasicUNet(2, 1, 2, features, act="relu", norm="batch")
         else:
             raise CalipersError(f"segmenter must be 'fcn' or 'unet'; got {segmenter!r}.")
-        self.keypoints = KeypointRegressor()
+        self.keypoints = KeypointRegressor(side)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self.segmenter(images)

@@ -44,6 +44,25 @@ def test_a_whole_filling_stands_in_when_there_is_no_contraction():
     assert beat.ef_percent == pytest.approx(60)
 
 
+def test_a_contraction_that_stops_short_of_an_earlier_trough_gives_way_to_the_filling():
+    volumes = np.r_[58, 51, 46, 42, 39, np.linspace(42, 101, 15), 100, 96, 90, 83, 76, 67, 61, 57, 56]
+    (beat,) = find_beats(volumes)
+    assert (beat.ed_frame, beat.es_frame, beat.doubt) == (19, 4, "")
+
+
+@pytest.mark.parametrize("kept", range(3, 19))
+def test_a_brisk_ejection_cut_anywhere_is_never_confidently_wrong(kept):
+    volumes = np.array([76, 77, 75, 73, 66, 60, 54, 49, 45, 41, 39, 36, 33, 31, 30, 29, 28, 27.0])
+    for piece in (volumes[:kept], volumes[-kept:]):
+        assert all(beat.doubt or beat.ef_percent > 55 for beat in find_beats(piece))
+
+
+def test_a_steady_fall_is_measured_but_doubted():
+    (beat,) = find_beats(np.linspace(100, 40, 18))
+    assert beat.ef_percent == pytest.approx(60)
+    assert "still changing" in beat.doubt
+
+
 def test_a_flat_noisy_curve_has_no_beats():
     assert find_beats(100 + np.random.default_rng(0).normal(0, 0.8, 100)) == []
 

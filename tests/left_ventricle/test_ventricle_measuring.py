@@ -137,6 +137,13 @@ def test_a_heart_that_leaps_about_has_no_fraction(frames):
     assert (result.status, result.ef_percent) == ("review", None)
 
 
+def test_a_looped_half_cycle_is_measured_between_its_seams(frames):
+    result = measure(np.concatenate([frames[3:16]] * 3))
+    assert (result.status, result.beat_count) == ("review", 3)
+    assert "jumps at frame 13" in result.reason
+    assert result.ef_percent == pytest.approx(55, abs=3)
+
+
 def test_blank_frames_cost_only_their_own_beat(frames):
     clip = frames.copy()
     clip[8:11] = 0

@@ -74,21 +74,22 @@ def examples(folder):
 def test_keypoints_follow_their_masks_through_augmentation(examples, view):
     torch.manual_seed(0)
     batch = examples.batch(torch.arange(12), True)
-    assert batch["is_heart"].tolist() == [1] * 14 + [0] * 3
+    hearts = 8 if view == "wide" else 12
+    assert batch[f"{view}_drawn"][:, 0].tolist() == [1] * (hearts + 1) + [0] * (4 if view == "wide" else 1)
     errors_px = []
     for labels, keypoints in zip(
-        batch[f"{view}_labels"][:12].numpy(), batch[f"{view}_keypoints"].numpy(), strict=False
+        batch[f"{view}_labels"][:hearts].numpy(), batch[f"{view}_keypoints"].numpy(), strict=False
     ):
         mask = np.concatenate([1 - labels.sum(0, keepdims=True), labels]).argmax(0)
-        errors_px.append(np.abs(keypoints_from_mask(mask) - keypoints)[1:].max())
-    assert np.percentile(errors_px, 80) < 3
+        errors_px.append(np.abs(2 * keypoints_from_mask(mask) + 0.5 - keypoints)[1:].max())
+    assert np.percentile(errors_px, 80) < 4
 
 
 def test_training_and_inference_see_the_same_close_view(examples):
     _, (mask,) = read_case(examples.data[0])
-    view = View.close(keypoints_from_mask(mask), (0.7, 0.7), (224, 160))
+    view = View.close(keypoints_from_mask(mask), (0.7, 0.7), (224, 160)).resized((112, 80))
     trained_on = examples.batch(torch.tensor([0]), False)["close_labels"][0, 0].numpy()
-    assert np.abs(view.sample(np.float32(mask == 1)) - trained_on).max() < 0.3
+    assert np.abs(view.sample(np.float32(mask == 1)) - trained_on).mean() < 0.004
 
 
 def test_labels_that_were_not_drawn_are_not_taught_as_absent():

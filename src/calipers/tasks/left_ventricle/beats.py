@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import pairwise
 
 import numpy as np
@@ -13,21 +14,34 @@ from calipers.tasks.left_ventricle.volumes import ejection_fraction_percent
 _SWING_OF_RANGE, _SWING_OF_PEAK = 0.35, 0.06
 # An extreme at the clip's edge must come this near to the other beats' extremes, as a share of the stroke.
 _EDGE_SHORTFALL = 0.1
-# With nothing to compare it with, the curve must slow down there: a whole contraction does about 15% of
-# its work in its first or last quarter, and one that is cut in half 38%.
-_MAX_WORK_IN_END_QUARTER = 0.31
-_MIN_CONTRACTION_MS = 170.0
-_MIN_OPEN_FRAMES = 7
+
+
+class Ending(IntEnum):
+    """What the curve does at one end of a stroke, from the least convincing to the most."""
+
+    CUT = 0
+    MOVING = 1
+    LEVEL = 2
+    TURNED = 3
+
+
+# With nothing to compare it with, an end must slow down. Each entry is the end's share of the stroke's time, and
+# the most of the stroke's volume that may change in it. Ejection starts briskly, and tails off slowly.
+_DIASTOLIC_END = (1 / 8, {Ending.LEVEL: 0.13, Ending.MOVING: 0.17})
+_SYSTOLIC_END = (1 / 4, {Ending.LEVEL: 0.17, Ending.MOVING: 0.27})
+# The shortest stroke with such an end: in milliseconds, and in frames where the clip has no times.
+_SHORTEST = {Ending.LEVEL: (170, 7), Ending.MOVING: (240, 12)}
 
 
 @dataclass(frozen=True)
 class Beat:
-    """One stroke. Frames count from zero, and volumes are in the curve's unit."""
+    """One stroke. Frames count from zero, and volumes are in the curve's unit. `ending` is its worse end."""
 
     ed_frame: int
     es_frame: int
     ed_volume: float
     es_volume: float
+    ending: Ending = Ending.TURNED
 
     @property
     def ef_percent(self) -> float:
@@ -36,6 +50,15 @@ class Beat:
     @property
     def is_filling(self) -> bool:
         return self.es_frame < self.ed_frame
+
+    @property
+    def doubt(self) -> str:
+        """Why its ejection fraction may be too low, if it may."""
+        if self.ending == Ending.MOVING:
+            return "the volume is still changing at the edge of the clip, so the EF may be too low"
+        if self.is_filling and self.ending < Ending.TURNED:
+            return "the EF is from the ventricle's filling, which the clip may have cut short"
+        return ""
 
 
 def turning_points(volumes: np.ndarray) -> list[int]:
@@ -62,33 +85,40 @@ def find_beats(volumes: np.ndarray, times_ms: np.ndarray | None = None) -> list[
     turns = turning_points(volumes)
     strokes = []
     for start, end in pairwise(turns):
-        if _is_whole(volumes, times_ms, turns, start, end):
+        ending = min(_ending(volumes, times_ms, turns, *ends) for ends in ((start, end), (end, start)))
+        if ending > Ending.CUT:
             ed, es = (start, end) if volumes[start] > volumes[end] else (end, start)
-            strokes.append(Beat(ed, es, float(volumes[ed]), float(volumes[es])))
+            strokes.append(Beat(ed, es, float(volumes[ed]), float(volumes[es]), ending))
+    return most_convincing(strokes)
+
+
+def most_convincing(strokes: list[Beat]) -> list[Beat]:
+    """Contractions before fillings, and strokes that stop before those that may have been cut short."""
+    strokes = [stroke for stroke in strokes if not stroke.doubt] or strokes
     return [stroke for stroke in strokes if not stroke.is_filling] or strokes
 
 
-def _is_whole(volumes: np.ndarray, times_ms: np.ndarray | None, turns: list[int], start: int, end: int) -> bool:
-    """Whether the curve really turns at both ends of a stroke, and does not just run out of frames."""
-    stroke = abs(volumes[start] - volumes[end])
-    for edge, other, inner_turns, beyond in (
-        (start, end, turns[2:-1:2], volumes[:start]),
-        (end, start, turns[-3:0:-2], volumes[end + 1 :]),
-    ):
-        if edge not in (turns[0], turns[-1]):
-            continue
-        outward = np.sign(volumes[edge] - volumes[other])
-        if inner_turns:
-            if outward * (np.median(volumes[inner_turns]) - volumes[edge]) > _EDGE_SHORTFALL * stroke:
-                return False
-        elif np.ptp(np.r_[beyond, volumes[edge]]) < _EDGE_SHORTFALL * stroke:
-            last = edge + int(np.sign(edge - other)) * min(len(beyond), (end - start) // 2)
-            quarter_in = np.interp(last + (other - last) / 4, np.arange(len(volumes)), volumes)
-            too_short = (
-                abs(last - other) + 1 < _MIN_OPEN_FRAMES
-                if times_ms is None
-                else abs(times_ms[last] - times_ms[other]) < _MIN_CONTRACTION_MS
-            )
-            if too_short or abs(volumes[edge] - quarter_in) > _MAX_WORK_IN_END_QUARTER * stroke:
-                return False
-    return True
+def _ending(volumes: np.ndarray, times_ms: np.ndarray | None, turns: list[int], end: int, other_end: int) -> Ending:
+    stroke = volumes[end] - volumes[other_end]
+    beyond = volumes[end:] if end > other_end else volumes[end::-1]
+    if np.ptp(beyond) >= _EDGE_SHORTFALL * abs(stroke):
+        return Ending.TURNED
+    alike = [turn for turn in turns[turns.index(end) % 2 :: 2] if turn != end]
+    inner = [turn for turn in alike if turn not in (turns[0], turns[-1])]
+    if alike and (np.median(volumes[inner or alike]) - volumes[end]) / stroke > _EDGE_SHORTFALL:
+        return Ending.CUT
+    if inner:
+        return Ending.LEVEL
+
+    last = end + int(np.sign(end - other_end)) * min(len(beyond) - 1, abs(end - other_end) // 2)
+    time_share, most_change = _DIASTOLIC_END if stroke > 0 else _SYSTOLIC_END
+    earlier = np.interp(last + (other_end - last) * time_share, np.arange(len(volumes)), volumes)
+    for ending, (milliseconds, frames) in _SHORTEST.items():
+        long_enough = (
+            abs(last - other_end) + 1 >= frames
+            if times_ms is None
+            else abs(times_ms[last] - times_ms[other_end]) >= milliseconds
+        )
+        if long_enough and (volumes[end] - earlier) / stroke <= most_change[ending]:
+            return ending
+    return Ending.CUT

@@ -1,4 +1,4 @@
-"""Whether an outline is of a left ventricle in an apical view, and whether a clip's outlines agree."""
+"""Whether an outline is of a left ventricle in an apical view."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from calipers.images import Spacing
-from calipers.tasks.left_ventricle.outlines import Outline, cavity_margin
+from calipers.tasks.left_ventricle.outlines import Outline, cavity_probability
 from calipers.tasks.left_ventricle.volumes import Cavity
 from calipers.transforms.ventricle_keypoints import long_axis
 
@@ -19,7 +19,7 @@ Limits = Mapping[str, Any]
 def confidence(outline: Outline) -> float:
     """The Dice that the network's own probabilities expect of the cavity."""
     assert outline.logits is not None
-    probability = (1 + np.tanh(cavity_margin(outline.logits) / 2)) / 2
+    probability = cavity_probability(outline.logits)
     inside = probability > 0.5
     return float(2 * probability[inside].sum() / max(probability.sum() + inside.sum(), 1))
 
@@ -45,10 +45,3 @@ def shape_faults(outline: Outline, cavity: Cavity, frame_shape: Sequence[int], l
     low, high = limits["length_mm"]
     if cavity.calibrated and not low <= cavity.length <= high:
         yield f"the length is outside an adult's {low} to {high} mm; check the pixel size"
-
-
-def jitter(areas: np.ndarray) -> float:
-    """How far a frame's area typically lies from the mean of its neighbours', as a share of the area."""
-    if len(areas) < 3:
-        return 0.0
-    return float(np.percentile(np.abs(np.diff(areas, 2)), 75) / 2 / max(np.median(areas), 1))

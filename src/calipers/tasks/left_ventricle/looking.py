@@ -65,30 +65,30 @@ def _two_looks(frames: np.ndarray, pixel_size: Spacing, model: Model) -> Sightin
     view = View.close(keypoints, pixel_size, (rows, columns))
     logits, points, presence = _predict(model, "outliner", frames, view)
 
-    longest = _longest(points, presence, pixel_size)
-    moved = np.abs(view.from_frame(longest) - view.from_frame(keypoints)).max() / (CLOSE_LENGTH * rows)
-    if _has_length(longest) and (len(frames) == 1 or moved > model.steps["reframe_beyond"]):
-        view = View.close(longest, pixel_size, (rows, columns))
+    refined = points[_typical(points, presence)]
+    moved = np.abs(view.from_frame(refined) - view.from_frame(keypoints)).max() / (CLOSE_LENGTH * rows)
+    if _has_length(refined) and (len(frames) == 1 or moved > model.steps["reframe_beyond"]):
+        view = View.close(refined, pixel_size, (rows, columns))
         if len(frames) == 1:
-            logits, points, presence = _averaged(model, frames, view, longest, pixel_size)
+            logits, points, presence = _averaged(model, frames, view, refined, pixel_size)
         else:
             logits, points, presence = _predict(model, "outliner", frames, view)
-    return Sighting(view.resized(logits.shape[1:3]), logits, points, _sigmoid((presence + presence_logit) / 2))
+    return Sighting(view.resized(logits.shape[1:3]), logits, points, sigmoid((presence + presence_logit) / 2))
 
 
 def _locate(frames: np.ndarray, pixel_size: Spacing, model: Model) -> tuple[np.ndarray, float] | None:
-    """The ventricle's keypoints where it is longest, and the logit that it is one."""
+    """The ventricle's keypoints on a typical frame, and the logit that it is one."""
     side, count = model.input_shape("locator")[-1], len(frames)
     probes = frames[np.unique(np.linspace(0, count, np.clip(count // 20, 3, 9), endpoint=False).astype(int))]
     _, points, presence = _predict(model, "locator", probes, View.whole(frames.shape[1:], pixel_size, side))
-    guess = _longest(points, presence, pixel_size)
-    if not _has_length(guess):
+    best = _typical(points, presence)
+    if not _has_length(points[best]):
         return None
     # On a wide screen the heart was only a few pixels long, so look again from nearer.
-    near = View.close(guess, pixel_size, (side, side), zoom=0.9)
-    _, points, near_presence = _predict(model, "locator", probes[(points == guess).all(axis=(1, 2))][:1], near)
-    logit = float(presence.max() + near_presence[0]) / 2
-    return (points[0], logit) if _has_length(points[0]) and _sigmoid(logit) > model.steps["give_up_below"] else None
+    near = View.close(points[best], pixel_size, (side, side), zoom=0.9)
+    _, points, near_presence = _predict(model, "locator", probes[best][None], near)
+    logit = float(presence[best] + near_presence[0]) / 2
+    return (points[0], logit) if _has_length(points[0]) and sigmoid(logit) > model.steps["give_up_below"] else None
 
 
 def _averaged(
@@ -135,18 +135,17 @@ def _against_background(logits: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray((logits[:, 1:] - logits[:, :1]).transpose(0, 2, 3, 1))
 
 
-def _longest(keypoints: np.ndarray, presence: np.ndarray, pixel_size: Spacing) -> np.ndarray:
-    """Of the frames that most surely show a heart, the keypoints of one near end-diastole."""
-    sure = keypoints[presence >= min(presence.max() - 1, 2.0)]
-    order = np.argsort(np.linalg.norm(long_axis(sure) * pixel_size, axis=1))
-    return sure[order[round(0.9 * (len(order) - 1))]]
+def _typical(keypoints: np.ndarray, presence: np.ndarray) -> int:
+    """Of the frames that most surely show a heart, the one whose keypoints are nearest to the median."""
+    sure = np.flatnonzero(presence >= min(presence.max() - 1, 2.0))
+    return int(sure[np.abs(keypoints[sure] - np.median(keypoints[sure], axis=0)).sum(axis=(1, 2)).argmin()])
 
 
 def _has_length(keypoints: np.ndarray) -> bool:
     return bool(np.linalg.norm(long_axis(keypoints)) >= _SHORTEST_AXIS_PX)
 
 
-def _sigmoid(logits: np.ndarray | float) -> np.ndarray:
+def sigmoid(logits: np.ndarray | float) -> np.ndarray:
     return (1 + np.tanh(np.asarray(logits) / 2)) / 2
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from calipers.images import Image, Spacing
 from calipers.images.masks import on_grid_of
-from calipers.tasks.left_ventricle.beats import Beat, find_beats
+from calipers.tasks.left_ventricle.beats import Beat, find_beats, most_convincing
 from calipers.tasks.left_ventricle.outlines import Outline
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns, mean_cavity, measure_contour
@@ -26,8 +27,8 @@ def pixel_size_of(image: Image) -> Spacing:
 def measure_mask(image: Image, masks: np.ndarray) -> VentricleResult:
     """Measure labels that were drawn or corrected on `image`, with no network.
 
-    `masks` is (frames, rows, columns), or (rows, columns) for a still. If just two frames of a clip
-    have a cavity, the larger is taken as end-diastole and the smaller as end-systole.
+    `masks` is (frames, rows, columns), or (rows, columns) for a still. If a clip has a cavity on just two
+    frames, or on a few scattered ones, the largest is taken as end-diastole and the smallest as end-systole.
     """
     masks = on_grid_of(image, masks.reshape(-1, *masks.shape[-2:]), None)
     traced = [trace_mask(mask, pixel_size_of(image)) if mask.any() else None for mask in masks]
@@ -35,8 +36,8 @@ def measure_mask(image: Image, masks: np.ndarray) -> VentricleResult:
         return VentricleResult(status="declined", reason="the mask has no cavity (label 1)")
     result = measure_frames(image, [Outline(*each) if each else None for each in traced])
     drawn = sorted((cavity.volume, frame) for frame, cavity in enumerate(result.cavities) if cavity)
-    if len(drawn) == 2:
-        (es_volume, es_frame), (ed_volume, ed_frame) = drawn
+    if len(drawn) == 2 or (len(drawn) > 2 and not any(one and other for one, other in pairwise(traced))):
+        (es_volume, es_frame), *_, (ed_volume, ed_frame) = drawn
         return _with_ejection(result, [Beat(ed_frame, es_frame, ed_volume, es_volume)])
     return result if len(masks) == 1 else with_beats(result)
 
@@ -62,27 +63,24 @@ def measure_frames(image: Image, outlines: Sequence[Outline | None]) -> Ventricl
     )
 
 
-def with_beats(result: VentricleResult) -> VentricleResult:
-    """Add a clip's beats and ejection fraction. A beat counts only if every frame of it was outlined."""
-    outlined = np.array([cavity is not None for cavity in result.cavities])
-    edges = np.flatnonzero(np.diff(np.r_[False, outlined, False]))
+def with_beats(result: VentricleResult, cuts: Sequence[int] = ()) -> VentricleResult:
+    """Add a clip's beats and ejection fraction. No beat spans a frame without an outline, or one of the `cuts`."""
     volumes = np.array([cavity.volume if cavity else np.nan for cavity in result.cavities])
+    gap_edges = np.flatnonzero(np.diff(np.isnan(volumes))) + 1
     beats = []
-    for start, stop in edges.reshape(-1, 2).tolist():
+    for start, stop in pairwise(sorted({0, *cuts, *gap_edges.tolist(), len(volumes)})):
         times_ms = None if result.frame_times_ms is None else result.frame_times_ms[start:stop]
-        for beat in find_beats(volumes[start:stop], times_ms):
+        for beat in find_beats(volumes[start:stop], times_ms) if result.cavities[start] else ():
             beats.append(replace(beat, ed_frame=beat.ed_frame + start, es_frame=beat.es_frame + start))
-    beats = [beat for beat in beats if not beat.is_filling] or beats
+    beats = most_convincing(beats)
     if not beats:
         return for_review(result, "the clip holds no whole contraction, so there is no EF; give a longer clip")
 
     result = _with_ejection(result, beats)
     fractions = [beat.ef_percent for beat in beats]
     if np.ptp(fractions) > _MAX_EF_SPREAD_POINTS:
-        return for_review(result, f"the beats' EFs run from {min(fractions):.0f}% to {max(fractions):.0f}%")
-    if beats[0].is_filling:
-        return for_review(result, "the ventricle only fills in this clip, so the EF is from its filling")
-    return result
+        result = for_review(result, f"the beats' EFs run from {min(fractions):.0f}% to {max(fractions):.0f}%")
+    return for_review(result, *(beat.doubt for beat in beats))
 
 
 def for_review(result: VentricleResult, *reasons: str) -> VentricleResult:

@@ -1,4 +1,4 @@
-"""From the networks' logits to a contour on each frame, steady from one frame to the next."""
+"""From the networks' logits to a contour on each frame."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 
 from calipers.images import Spacing
-from calipers.tasks.left_ventricle.beats import turning_points
-from calipers.tasks.left_ventricle.looking import Sighting
+from calipers.tasks.left_ventricle.looking import sigmoid
 from calipers.transforms.contours import fill_contour, subpixel_contour
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter
 from calipers.transforms.ventricle_keypoints import (
@@ -23,8 +22,6 @@ from calipers.transforms.ventricle_views import View
 
 _MIN_TRACING_ROWS = 112
 _MIN_CONTOUR_POINTS = 24
-# Smoothing spans this share of a contraction: enough to still the jitter, and too little to blunt its ends.
-_SMOOTHED_SHARE_OF_STROKE = 0.4
 
 
 @dataclass(frozen=True)
@@ -66,32 +63,8 @@ def cavity_margin(logits: np.ndarray) -> np.ndarray:
     return logits[..., 0] - rival
 
 
-def soft_areas(logits: np.ndarray) -> np.ndarray:
-    """The cavity's expected area on each frame, in cells."""
-    return np.array([(1 + np.tanh(cavity_margin(frame) / 2)).sum() / 2 for frame in logits])
-
-
-def steadied(sighting: Sighting, areas: np.ndarray, seen: np.ndarray) -> Sighting:
-    """Fit each logit with a parabola in time (a Savitzky-Golay filter), which keeps the height of the peaks.
-
-    The window follows the length of a stroke, so it needs no frame rate. Frames near one that is not `seen`,
-    or near a cut, stay as they are.
-    """
-    turns = turning_points(areas**1.5)
-    half = min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 2, 6)
-    if half < 2 or len(areas) <= 2 * half:
-        return sighting
-    basis = np.vander(np.arange(-half, half + 1), 3)
-    weights = (basis @ np.linalg.pinv(basis)).astype(np.float32)
-    is_cut = np.abs(np.diff(areas)) > max(0.6 * np.ptp(areas), 0.1 * areas.max())
-    logits, keypoints = sighting.logits.copy(), sighting.keypoints.copy()
-    for frame in range(len(areas)):
-        start = min(max(frame - half, 0), len(areas) - len(weights))
-        window = slice(start, start + len(weights))
-        if seen[window].all() and not is_cut[start : window.stop - 1].any():
-            for smooth, raw in ((logits, sighting.logits), (keypoints, sighting.keypoints)):
-                smooth[frame] = (weights[frame - start] @ raw[window].reshape(len(weights), -1)).reshape(raw.shape[1:])
-    return Sighting(sighting.view, logits, keypoints, sighting.presence)
+def cavity_probability(logits: np.ndarray) -> np.ndarray:
+    return sigmoid(cavity_margin(logits))
 
 
 def tracing_view(view: View) -> View:

@@ -13,8 +13,9 @@ from calipers.images import Image, Spacing, to_uint8
 from calipers.tasks.left_ventricle import checks
 from calipers.tasks.left_ventricle.looking import Sighting, look
 from calipers.tasks.left_ventricle.measuring import for_review, measure_frames, pixel_size_of, with_beats
-from calipers.tasks.left_ventricle.outlines import soft_areas, steadied, trace, tracing_view
+from calipers.tasks.left_ventricle.outlines import trace, tracing_view
 from calipers.tasks.left_ventricle.result import VentricleResult
+from calipers.tasks.left_ventricle.steadiness import Agreement, steadied
 from calipers.tasks.task import Prompts
 
 _NO_HEART = "no left ventricle in an apical view was found"
@@ -29,8 +30,9 @@ def run(image: Image, model: Model, prompts: Prompts) -> VentricleResult:
     if sighting is None:
         return declined
 
-    seen, areas = sighting.presence >= limits["decline_below"], soft_areas(sighting.logits)
-    sighting = steadied(sighting, areas, seen)
+    seen = sighting.presence >= limits["decline_below"]
+    agreement = Agreement.of(sighting.logits, seen)
+    sighting = steadied(sighting, agreement)
     view = tracing_view(sighting.view)
     outlines = [
         trace(logits, keypoints, view, pixel_size, model.steps["hull"]) if is_seen else None
@@ -47,16 +49,22 @@ def run(image: Image, model: Model, prompts: Prompts) -> VentricleResult:
 
     result = measure_frames(image, outlines)
     if len(outlines) > 1:
-        lost = len(outlines) - len(found)
-        result = for_review(result, f"no ventricle was found on {lost} of {len(outlines)} frames" if lost else "")
-        if checks.jitter(areas[list(found)]) > limits["max_jitter"]:
-            result = for_review(result, "the outline jumps from frame to frame, so there is no EF")
-        else:
-            result = with_beats(result)
+        result = _as_clip(result, agreement)
     measured = [frame for frame in (result.ed_frame, result.es_frame) if frame is not None] or [sampled[0]]
     result = replace(result, confidence=float(np.mean([checks.confidence(found[frame]) for frame in measured])))
     doubts = [doubt for frame in measured for doubt in _doubts(result, sighting, frame, pixel_size, limits)]
     return for_review(result, *doubts)
+
+
+def _as_clip(result: VentricleResult, agreement: Agreement) -> VentricleResult:
+    if lost := sum(outline is None for outline in result.outlines):
+        result = for_review(result, f"no ventricle was found on {lost} of {len(result.outlines)} frames")
+    if agreement.is_wild:
+        return for_review(result, "the outline jumps from frame to frame, so there is no EF")
+    if cuts := agreement.cuts:
+        more = f" and {len(cuts) - 1} more" if len(cuts) > 1 else ""
+        result = for_review(result, f"the outline jumps at frame {cuts[0]}{more}; no beat is measured across a jump")
+    return with_beats(result, cuts)
 
 
 def _doubts(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -80,8 +81,8 @@ def close_window(keypoints: Tensor, rows: int, jitter: bool) -> Window:
 
 def look_through(
     layers: Tensor, keypoints: Tensor, window: Window, shape: tuple[int, int], bend_px: float
-) -> tuple[Tensor, Tensor]:
-    """The layers and keypoints in each view, after a smooth random bend of about `bend_px`."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each view's image, its labels at half that size, and its keypoints, after a smooth bend of about `bend_px`."""
     rows, columns = shape
     x, y = pixel_grid(rows, columns, layers.device)
     sine, cosine, step_x, step_y = window.turn.sin(), window.turn.cos(), window.step * window.stretch, window.step
@@ -101,64 +102,97 @@ def look_through(
     )
     x, y = (x + bend[:, :1]) * step_x, (y + bend[:, 1:]) * step_y
     x, y = middle[:, :1] + x * cosine + y * sine, middle[:, 1:] - x * sine + y * cosine
-    seen = sample(layers, x, y)
     # Inference averages when it shrinks, so do the same here.
-    halved = sample(functional.avg_pool2d(layers[:, :1], 2), (x - 0.5) / 2, (y - 0.5) / 2)
-    seen[:, :1] = torch.lerp(seen[:, :1], halved, ((step_y - 1.2) / 1.5).clamp(0, 1))
-    return seen, torch.where(window.stretch[..., None] < 0, swapped, points)
+    softened = sample(halved(layers[:, :1]), (x - 0.5) / 2, (y - 0.5) / 2)
+    image = torch.lerp(sample(layers[:, :1], x, y), softened, ((step_y - 1.2) / 1.5).clamp(0, 1)) / 255
+    labels = sample(layers[:, 1:], halved(x), halved(y)) / 255
+    return image, labels, torch.where(window.stretch[..., None] < 0, swapped, points)
 
 
-def open_valve(images: Tensor, keypoints: Tensor, probability: float) -> Tensor:
+def halved(images: Tensor) -> Tensor:
+    """The mean of each 2 x 2 block. On a CPU this is much quicker than pooling."""
+    pairs = images[..., ::2, :] + images[..., 1::2, :]
+    return (pairs[..., ::2] + pairs[..., 1::2]) / 4
+
+
+def for_some(share: float, step: Callable[..., Tensor], images: Tensor, *details: Tensor) -> Tensor:
+    """Apply `step` to a random `share` of the images, and spend nothing on the rest."""
+    count = int(share * len(images) + torch.rand(()))
+    if not count:
+        return images
+    chosen = torch.randperm(len(images), device=images.device)[:count]
+    return images.index_copy(0, chosen, step(images[chosen], *(detail[chosen] for detail in details)))
+
+
+def open_valve(images: Tensor, keypoints: Tensor) -> Tensor:
     """Fade the mitral valve and draw its leaflets swung open: labelled frames all have it shut, and clips do not."""
     rows, columns = images.shape[-2:]
     x, y = pixel_grid(rows, columns, images.device)
     x, y = x + (columns - 1) / 2, y + (rows - 1) / 2
     apex, left, right = keypoints[..., None, None].unbind(1)
     middle, width = (left + right) / 2, (left - right).norm(dim=1, keepdim=True) + 1
-    chosen = chance(images, probability)
 
     def near(point: Tensor, radius: Tensor) -> Tensor:
-        return torch.exp(-((((x - point[:, :1]) ** 2 + (y - point[:, 1:]) ** 2) / radius**2) ** 2))
+        return torch.exp(-((((x - point[:, :1]) ** 2 + (y - point[:, 1:]) ** 2) / radius**2) ** 2).clamp(max=30))
 
     pool = near(torch.lerp(middle, apex, 0.4), 0.3 * width) + 1e-6
     blood = (images * pool).sum((2, 3), keepdim=True) / pool.sum((2, 3), keepdim=True)
-    images = images - (images - blood).clamp_min(0) * near(middle, 0.38 * width) * uniform(images, 0.6, 1) * chosen
+    local = functional.interpolate(halved(halved(images)), scale_factor=4, mode="bilinear") + 1e-3
+    as_blood = torch.minimum(images * (blood / local).clamp(max=1), 1.3 * blood + 0.01)  # keeps the speckle
+    valve = near(torch.lerp(middle, apex, 0.03), width * uniform(images, 0.4, 0.56))
+    # The beam runs along the wall between the atria, which therefore often drops out too.
+    septum = near(torch.where(chance(images, 0.5), left, right) + 0.35 * (middle - apex), 0.45 * width)
+    images = torch.lerp(images, as_blood, (1.25 * valve + septum * chance(images, 0.4)).clamp(max=1))
     for root in (left, right):
         leaflet = (apex - middle) * uniform(images, 0.12, 0.33) + (middle - root) * uniform(images, 0.1, 0.8)
         from_x, from_y = x - root[:, :1], y - root[:, 1:]
         along = (from_x * leaflet[:, :1] + from_y * leaflet[:, 1:]) / (leaflet.square().sum(1, keepdim=True) + 1)
         along = along.clamp(0, 1)
         distance_squared = (from_x - along * leaflet[:, :1]) ** 2 + (from_y - along * leaflet[:, 1:]) ** 2
-        line = torch.exp(-distance_squared / (width * uniform(images, 0.03, 0.07)) ** 2)
-        images = images + line * (1 + smooth_noise(images, 40, 30) / 2) * uniform(images, 0, 0.35) * chosen
+        line = torch.exp(-(distance_squared / (width * uniform(images, 0.03, 0.07)) ** 2).clamp(max=30))
+        images = images + line * (1 + smooth_noise(images, 40, 30) / 2) * uniform(images, -0.15, 0.3).clamp_min(0)
     return images.clamp(0, 1)
 
 
 def restyle(images: Tensor, share: float, clutter: float) -> Tensor:
     """Vary every picture a little, and give `share` of them the look of a quite different scanner."""
-    rows, columns = images.shape[-2:]
-    margin = images < 0.015
-    styled = vary_appearance(images)
-    for factor in (2, 3):  # small exports, and speckle-reducing filters
-        coarse = functional.avg_pool2d(styled, factor, ceil_mode=True)
-        coarse = functional.interpolate(coarse, scale_factor=factor, mode="bilinear")[..., :rows, :columns]
-        styled = torch.where(chance(images, 0.4 / factor), coarse, styled)
-    styled = cast_shadows(styled * (smooth_noise(images, 3, 4) * uniform(images, 0, 0.4)).exp(), 0.25).clamp(0, 1)
-    # Most scanners show blood as black, where the training set's shows it as grey.
-    mean = (styled * ~margin).sum((2, 3), keepdim=True) / ((~margin).sum((2, 3), keepdim=True) + 1)
-    black = (mean * uniform(images, 0, 0.8)).clamp(max=0.6)
-    dark = ((styled - black) / (1 - black)).clamp_min(0) ** log_uniform(images, 0.8, 2) * uniform(images, 0.7, 1.5)
-    styled = torch.where(chance(images, 0.55), dark, styled)
-
-    images = torch.where(chance(images, share), styled, vary_appearance(images, 0.5))
-    images = add_screen_clutter(images, (margin | chance(images, 0.15)).float(), clutter)
+    is_margin = images < 0.015
+    gain = (smooth_noise(images, 4, 4) * uniform(images, 0, 0.2) + uniform(images, -0.35, 0.05)).exp()
+    images = (images.clamp_min(1e-4) ** log_uniform(images, 0.75, 1.35) * gain).clamp(0, 1)
+    images = for_some(0.7 * share, vary_appearance, images)
+    images = for_some(0.35 * share, _coarsen, images)
+    images = for_some(0.25 * share, lambda some: cast_shadows(some, 1), images)
+    images = for_some(0.55 * share, _darken, images, is_margin)
+    images = for_some(clutter, _clutter, images, is_margin)
     return (images * 255).round() / 255
 
 
-def mount(images: Tensor, probability: float) -> Tensor:
+def _coarsen(images: Tensor) -> Tensor:
+    """Small exports, and speckle-reducing filters."""
+    shrink = 1.4 + 1.6 * float(torch.rand(()))
+    small = functional.interpolate(
+        images, scale_factor=1 / shrink, mode="bilinear", antialias=True, recompute_scale_factor=True
+    )
+    return functional.interpolate(small, images.shape[-2:], mode="bilinear")
+
+
+def _darken(images: Tensor, is_margin: Tensor) -> Tensor:
+    """Most scanners show blood as black, where the training set's shows it as grey."""
+    images = images * (smooth_noise(images, 3, 4) * uniform(images, 0, 0.3)).exp()
+    mean = (images * ~is_margin).sum((2, 3), keepdim=True) / ((~is_margin).sum((2, 3), keepdim=True) + 1)
+    black = (mean * uniform(images, 0, 0.8)).clamp(max=0.6)
+    dark = ((images - black) / (1 - black)).clamp_min(1e-4) ** log_uniform(images, 0.8, 2)
+    return (dark * uniform(images, 0.7, 1.3)).clamp(0, 1)
+
+
+def _clutter(images: Tensor, is_margin: Tensor) -> Tensor:
+    return add_screen_clutter(images, (is_margin | chance(images, 0.15)).float(), 1)
+
+
+def mount(images: Tensor) -> Tensor:
     """Surround the picture with a plain grey or white page, as slides and window captures do."""
     rows, columns = images.shape[-2:]
     x, y = pixel_grid(rows, columns, images.device)
     outside = (x.abs() > columns * uniform(images, 0.25, 0.55)) | (y.abs() > rows * uniform(images, 0.25, 0.55))
-    unused = functional.interpolate(functional.avg_pool2d(images, 4), scale_factor=4) < 0.01
-    return torch.where(outside & unused & chance(images, probability), uniform(images, 0.1, 1.3).clamp(max=1), images)
+    unused = functional.interpolate(halved(halved(images)), scale_factor=4) < 0.01
+    return torch.where(outside & unused, uniform(images, 0.1, 1.3).clamp(max=1), images)

@@ -22,8 +22,8 @@ from calipers.transforms.ventricle_views import CLOSE_LENGTH
 class VentricleExamples:
     """Labelled frames. Each augmented batch is topped up with phantoms and with pictures that have no heart.
 
-    A batch has `wide_image`, `wide_labels` and `wide_keypoints`; the same three with `close_` if `close_shape`
-    is given; `is_heart`; and `has_label` (batch, 3), which says which of the three labels were drawn.
+    A batch has `wide_image`; `wide_labels`, at half its size; `wide_keypoints`; and `wide_drawn` (batch, 3), which
+    says which of the three labels each picture has. With `close_shape`, it has the same four under `close_`.
 
     Args:
         data: The cases.
@@ -32,7 +32,7 @@ class VentricleExamples:
         not_hearts: Ultrasound images without an adult heart: folders, or tables whose `train` split is used.
         synthetic: How many phantom hearts to make, and how many decoys.
         variety: From 0 to 1, how far the wide views stray from an upright picture that fills the frame.
-        restyled: The share of views that get another scanner's look.
+        restyled: From 0 to 1, how many views get another scanner's look.
     """
 
     def __init__(
@@ -59,42 +59,51 @@ class VentricleExamples:
         pictures = [*hearts, *phantoms, *others]
         self._layers = torch.from_numpy(np.array([picture.layers for picture in pictures]))
         self._keypoints = torch.from_numpy(np.array([picture.keypoints for picture in pictures], np.float32))
+        self._drawn = torch.tensor([picture.layers[1:].any(axis=(1, 2)).tolist() for picture in pictures]).float()
 
     def __len__(self) -> int:
         return self._counts[0]
 
     def to(self, device: torch.device) -> None:
-        self._layers, self._keypoints = self._layers.to(device), self._keypoints.to(device)
+        self._layers, self._keypoints, self._drawn = (
+            tensor.to(device) for tensor in (self._layers, self._keypoints, self._drawn)
+        )
 
     def batch(self, indices: Tensor, augment: bool) -> dict[str, Tensor]:
-        if augment:
-            indices = self._topped_up(indices)
-        layers, keypoints = self._layers[indices].float().div_(255), self._keypoints[indices]
-        has_label = layers[:, 1:].amax((2, 3)) > 0
-        batch = {"is_heart": has_label[:, 0].float(), "has_label": has_label.float()}
+        if not self.close_shape:
+            return self._wide(self._topped_up(indices, 0.12, 0.2) if augment else indices, augment)
+        if not augment:
+            return self._close(indices, self.close_shape, False)
+        # Finding a heart takes fewer examples than outlining one, and more of what is not a heart.
+        wide = self._wide(self._topped_up(indices[: -(-len(indices) * 2 // 3)], 0.15, 0.5), True)
+        return wide | self._close(self._topped_up(indices, 0.08, 0.1), self.close_shape, True)
 
+    def _wide(self, indices: Tensor, augment: bool) -> dict[str, Tensor]:
+        layers, keypoints = self._layers[indices].float(), self._keypoints[indices]
         window = views.wide_window(keypoints, CANVAS_PX, self.wide_side, self.variety * augment)
-        seen, points = views.look_through(layers, keypoints, window, (self.wide_side,) * 2, 1.5 * augment)
-        image = seen[:, :1]
+        image, labels, points = views.look_through(layers, keypoints, window, (self.wide_side,) * 2, 1.5 * augment)
         if augment:
-            image = views.restyle(views.mount(image, 0.08), min(1.3 * self.restyled, 1), 0.5)
-        batch |= {"wide_image": image, "wide_labels": seen[:, 1:], "wide_keypoints": points}
+            image = views.for_some(0.25, views.open_valve, image, points)
+            image = views.restyle(views.for_some(0.08 * self.variety, views.mount, image), 1.4 * self.restyled, 0.4)
+        return self._named("wide", indices, image, labels, points)
 
-        if self.close_shape:
-            rows, columns = self.close_shape
-            window = views.close_window(keypoints, rows, augment)
-            bend_px = 0.03 * CLOSE_LENGTH * rows * augment
-            seen, points = views.look_through(layers, keypoints, window, (rows, columns), bend_px)
-            image = seen[:, :1]
-            if augment:
-                image = views.restyle(views.open_valve(image, points, 0.12), self.restyled, 0.25)
-            batch |= {"close_image": image, "close_labels": seen[:, 1:], "close_keypoints": points}
-        return batch
+    def _close(self, indices: Tensor, shape: Sequence[int], augment: bool) -> dict[str, Tensor]:
+        layers, keypoints, (rows, columns) = self._layers[indices].float(), self._keypoints[indices], shape
+        window, bend_px = views.close_window(keypoints, rows, augment), 0.025 * CLOSE_LENGTH * rows * augment
+        image, labels, points = views.look_through(layers, keypoints, window, (rows, columns), bend_px)
+        if augment:
+            image = views.restyle(views.for_some(0.25, views.open_valve, image, points), self.restyled, 0.15)
+        return self._named("close", indices, image, labels, points)
 
-    def _topped_up(self, indices: Tensor) -> Tensor:
+    def _named(self, view: str, indices: Tensor, image: Tensor, labels: Tensor, points: Tensor) -> dict[str, Tensor]:
+        parts = {"image": image, "labels": labels, "keypoints": points, "drawn": self._drawn[indices]}
+        return {f"{view}_{name}": part for name, part in parts.items()}
+
+    def _topped_up(self, indices: Tensor, phantom_share: float, other_share: float) -> Tensor:
         hearts, phantoms, others = self._counts
         parts = [indices]
-        for first, count, one_in in ((hearts, phantoms, 10), (hearts + phantoms, others, 4)):
+        for first, count, share in ((hearts, phantoms, phantom_share), (hearts + phantoms, others, other_share)):
             if count:
-                parts.append(torch.randint(first, first + count, (-(-len(indices) // one_in),), device=indices.device))
+                size = max(1, round(share * len(indices)))
+                parts.append(torch.randint(first, first + count, (size,), device=indices.device))
         return torch.cat(parts)

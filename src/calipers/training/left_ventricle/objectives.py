@@ -9,6 +9,7 @@ from torch.nn import functional
 from calipers.networks.fcn_keypoints import FCN8s, FCNKeypoints
 from calipers.networks.pretrained import imagenet_weights
 from calipers.networks.ventricle import STRIDE, TwoLooks, VentricleNet
+from calipers.training.left_ventricle.augment import halved
 from calipers.training.trainer import Batch
 
 VGG16_MODEL = "timm/vgg16.tv_in1k"
@@ -33,33 +34,44 @@ class TwoLooksObjective:
 
 
 class KeypointHullObjective:
-    """The paper's softmax loss for the FCN, and its Euclidean loss for the keypoints."""
+    """The paper's softmax loss for the FCN, and its Euclidean loss for the keypoints; Dice is our addition."""
+
+    def __init__(self, dice_weight: float = 0.0) -> None:
+        self.dice_weight = dice_weight
 
     def initialise(self, network: FCNKeypoints) -> None:
         if isinstance(network.segmenter, FCN8s):
             network.segmenter.load_vgg16(imagenet_weights(VGG16_MODEL))
 
     def loss(self, network: FCNKeypoints, batch: Batch) -> Tensor:
-        image, cavity = batch["wide_image"], batch["wide_labels"][:, :1]
-        softmax_loss = functional.cross_entropy(network(image).float(), torch.cat([1 - cavity, cavity], 1))
+        image, cavity, is_heart = batch["wide_image"], batch["wide_labels"][:, :1], batch["wide_drawn"][:, 0]
+        margin = _cavity_margin(network, image)
+        # With two classes, this is the softmax loss.
+        label_loss = 5 * functional.binary_cross_entropy_with_logits(margin, cavity)
+        label_loss = label_loss + self.dice_weight * _mean(1 - _dice(margin.sigmoid(), cavity)[:, 0], is_heart)
         targets = (2 * batch["wide_keypoints"] + 1) / image.shape[-1] - 1
         squared_distances = (network.keypoints(image).float() - targets).square().sum((1, 2))
-        return 10 * softmax_loss + _mean(squared_distances / 2, batch["is_heart"])
+        return label_loss + _mean(squared_distances / 2, is_heart)
 
     def score(self, network: FCNKeypoints, batch: Batch) -> Tensor:
         """Cavity Dice of the segmenter alone."""
-        cavity = network(batch["wide_image"]).argmax(1, keepdim=True)
+        cavity = _cavity_margin(network, batch["wide_image"]) > 0
         return _dice(cavity.float(), batch["wide_labels"][:, :1].round())[:, 0]
+
+
+def _cavity_margin(network: FCNKeypoints, image: Tensor) -> Tensor:
+    logits = network(image).float()
+    return halved(logits[:, 1:] - logits[:, :1])
 
 
 def _look_loss(
     network: VentricleNet, batch: Batch, view: str, keypoint_weight: float, presence_weight: float
 ) -> Tensor:
     logits, heatmaps, presence = network.maps(batch[f"{view}_image"])
-    is_heart = batch["is_heart"]
+    is_heart = batch[f"{view}_drawn"][:, 0]
     # Only presence learns from pictures without a heart, so that an unfamiliar heart keeps a whole outline.
     return (
-        _label_loss(_enlarged(logits), batch[f"{view}_labels"], batch["has_label"])
+        _label_loss(_enlarged(logits), batch[f"{view}_labels"], batch[f"{view}_drawn"])
         + keypoint_weight * _mean(_heatmap_loss(heatmaps, batch[f"{view}_keypoints"]), is_heart)
         + presence_weight * functional.binary_cross_entropy_with_logits(presence, 0.005 + 0.99 * is_heart)
     )
@@ -89,7 +101,7 @@ def _heatmap_loss(heatmaps: Tensor, keypoints: Tensor) -> Tensor:
 
 
 def _enlarged(logits: Tensor) -> Tensor:
-    return functional.interpolate(logits, scale_factor=STRIDE, mode="bilinear").contiguous()
+    return functional.interpolate(logits.contiguous(), scale_factor=STRIDE / 2, mode="bilinear")
 
 
 def _dice(first: Tensor, second: Tensor) -> Tensor:
