@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -119,3 +121,11 @@ def test_an_outside_click_on_a_wanted_vessel_cuts_it_there(neck):
 def test_an_unlabelled_vessel_or_slice_does_not_count_against_a_model(neck):
     phantom, truth, section = neck
     assert carotid.dice(phantom.image, truth.mask, truth.frame.paint([section])) > 0.99
+
+
+def test_a_drawn_line_is_measured_along_its_middle():
+    ring = SHAPE.mask(SIDE, SIDE) * 0
+    for growth in (2, -2):
+        ring ^= replace(SHAPE, semi_major=60 + growth, semi_minor=45 + growth).mask(SIDE, SIDE)
+    result = head.measure_mask(IMAGE, ring[None])
+    assert (result.status, result.hc_px) == ("ok", pytest.approx(SHAPE.perimeter, rel=0.005))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calipers.errors import CalipersError
-from calipers.images.calibration import Calibration, Region, as_spacing, calibration_in_regions
+from calipers.images.calibration import Calibration, Region, Spacing, as_spacing, calibration_in_regions
 from calipers.images.grey import rgb_to_grey
 from calipers.images.limits import check_size
 
@@ -67,6 +67,11 @@ class Image:
         if self.frame_times_ms is not None or self.modality == "US":
             return "clip"
         return "volume" if self.modality and self.slice_spacing_mm else "stack"
+
+    @property
+    def pixel_shape(self) -> Spacing:
+        """A pixel's (width, height) for undoing a stretch; square if unknown. Not for measuring."""
+        return self.calibration.spacing_mm or (self.regions[0].spacing_mm if self.regions else (1.0, 1.0))
 
     @classmethod
     def from_array(

@@ -11,6 +11,7 @@ import numpy as np
 
 from calipers.images import Image
 from calipers.tasks.result import Result
+from calipers.tasks.scoring import dice_percent
 
 if TYPE_CHECKING:
     from calipers.bundles.model import Model
@@ -85,8 +86,7 @@ def label_dice(predicted: np.ndarray, reference: np.ndarray) -> float:
         return float(not predicted.any())
     predicted, reference = predicted[labelled], reference[labelled]
     pairs = [(predicted == value, reference == value) for value in range(1, int(reference.max()) + 1)]
-    count = np.count_nonzero
-    return float(np.mean([2 * count(ours & true) / (count(ours) + count(true)) for ours, true in pairs if true.any()]))
+    return float(np.mean([dice_percent(ours, true) for ours, true in pairs if true.any()])) / 100
 
 
 def honour_clicks(mask: np.ndarray, inside: np.ndarray, outside: np.ndarray, label: int) -> np.ndarray:

@@ -16,8 +16,8 @@ from calipers.tasks.fetal_head.pipeline import run
 from calipers.tasks.fetal_head.result import HeadResult, headline, measure_ellipse
 from calipers.tasks.task import Prompts
 from calipers.transforms.contour_clicks import POINT_COUNT, bend_contour, like_an_ellipse
-from calipers.transforms.contours import subpixel_contour
 from calipers.transforms.ellipse import Ellipse, fit_ellipse
+from calipers.transforms.head_region import fit_label
 
 _MAX_MISFIT = 0.04
 _MAX_STRAY_SHARE = 0.05
@@ -27,24 +27,21 @@ _SEARCH_SHARES = (1.0, 0.5)
 
 
 def measure_mask(image: Image, mask: np.ndarray) -> HeadResult:
-    """The ellipse fitted to the edge of the mask's largest piece, on the frame with the most of it."""
+    """The ellipse that training would take from the mask, on the frame with the most of it."""
     areas = np.count_nonzero(mask, axis=(1, 2))
     frame = int(areas.argmax())
-    contour = subpixel_contour((mask[frame] > 0).astype(np.float32) - 0.5)
-    if contour is None:
-        return HeadResult(status="declined", reason="the mask is empty", spacing_source=image.calibration.source)
-    # Where the head runs off the picture, the mask's edge is not the skull.
-    on_skull = ((contour > 0) & (contour < np.array(mask.shape[:0:-1]) - 1)).all(axis=1)
-    ellipse = fit_ellipse(contour[on_skull])
-    if ellipse is None:
-        return HeadResult(status="declined", reason="no ellipse fits the mask", spacing_source=image.calibration.source)
-    strays = np.count_nonzero(mask[frame][ellipse.mask(*mask.shape[1:]) == 0]) / areas[frame]
+    fit = fit_label(mask[frame])
+    if fit is None:
+        reason = "no ellipse fits the mask" if areas[frame] else "the mask is empty"
+        return HeadResult(status="declined", reason=reason, spacing_source=image.calibration.source)
+    ellipse, points = fit.ellipse, np.argwhere(mask[frame])[:, ::-1]
+    strays = np.mean(ellipse.relative_radii(points) > 1 + _MAX_MISFIT)
     checks = (
+        (fit.misfit > _MAX_MISFIT or strays > _MAX_STRAY_SHARE, "an ellipse fits the mask badly"),
         (
-            ellipse.misfit(contour[on_skull]) > _MAX_MISFIT or strays > _MAX_STRAY_SHARE,
-            "an ellipse fits the mask badly",
+            not ((points > 0) & (points < np.array(mask.shape[:0:-1]) - 1)).all(),
+            "the head is cut off by the picture's edge",
         ),
-        (not on_skull.all(), "the head is cut off by the edge of the picture"),
         (np.count_nonzero(areas) > 1, f"several frames are labelled, and frame {frame} was measured"),
     )
     reason = "; ".join(reason for failed, reason in checks if failed)

@@ -10,7 +10,7 @@ from calipers.images import Image, to_uint8
 from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks
 from calipers.tasks.left_ventricle.cases import read_case
 from calipers.tasks.left_ventricle.looking import look
-from calipers.tasks.left_ventricle.measuring import measure_mask, pixel_size_of
+from calipers.tasks.left_ventricle.measuring import measure_mask
 from calipers.tasks.left_ventricle.outlines import Outline, cavity_margin, trace, tracing_view
 from calipers.tasks.left_ventricle.result import VentricleResult, headline
 from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, local
@@ -36,7 +36,7 @@ def refine(image: Image, model: Model, result: VentricleResult, clicks: Clicks) 
     else:
         contour = subpixel_contour((mask == clicks.label) - np.float32(0.5))
     if contour is not None and len(contour) > 2 and len(inside) + len(outside):
-        to_square = np.divide(pixel_size_of(image), max(pixel_size_of(image)))
+        to_square = np.divide(image.pixel_shape, max(image.pixel_shape))
         bent = bend_contour(
             evenly_spaced(contour * to_square), inside * to_square, outside * to_square, local(_REACH[clicks.label])
         )
@@ -74,7 +74,7 @@ def uncertainty(image: Image, model: Model, result: VentricleResult) -> float:
 
 def _outline_despite_doubts(image: Image, model: Model, frame: int) -> Outline | None:
     """The annotator says that there is a ventricle, so take what the networks see there."""
-    pixel_size = pixel_size_of(image)
+    pixel_size = image.pixel_shape
     sighting = look(to_uint8(image.pixels[frame : frame + 1]), pixel_size, model)
     if sighting is None:
         return None
