@@ -71,14 +71,15 @@ def _from_manifest(row: Row) -> Case:
             raise row.error(f"{column} is empty")
     if row["split"].lower() not in _SPLITS:
         raise row.error(f"split must be train, val or test, not {row['split']!r}")
-    sizes_mm = tuple(row.number(column, "mm") for column in ("spacing_x_mm", "spacing_y_mm") if row[column])
+    sizes = [column for column in ("spacing_x_mm", "spacing_y_mm") if column in row.cells]
+    sizes_mm = tuple(row.number(column, "mm") for column in sizes) if any(row[column] for column in sizes) else None
     return {
         **{column: str(row.path.parent / row[column].replace("\\", "/")) for column in ("image", "label")},
         "patient": row["patient"].casefold(),
         "split": _SPLITS[row["split"].lower()],
         "view": view_of(row),
         "phase": phase_of(row),
-        "spacing_mm": sizes_mm or None,
+        "spacing_mm": sizes_mm,
     }
 
 

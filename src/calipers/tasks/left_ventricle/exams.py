@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -51,7 +52,7 @@ class HeartExams:
                 if not row[column]:
                     raise row.error(f"{column} is empty")
             entry = _Entry(row["file"].replace("\\", "/"), view_of(row), phase_of(row))
-            _, entries = self._exams.setdefault(row["exam"].casefold(), (row["exam"], []))
+            _, entries = self._exams.setdefault(_folded(row["exam"]).rstrip("."), (row["exam"], []))
             if entry in entries:
                 continue
             for other in entries:
@@ -106,11 +107,11 @@ class HeartExams:
         found: list[Result] = []
         for folder in (self._folder, Path()):
             found = found or [result for path, result in candidates if path == (folder / entry.name).resolve()]
-        ending = f"/{entry.name.casefold().removeprefix('./')}"
+        ending = f"/{_folded(entry.name).removeprefix('./')}"
         found = found or [
             result
             for path, result in candidates
-            if any(each.as_posix().casefold().endswith(ending) for each in (path, path.with_name(image_stem(path))))
+            if any(_folded(each.as_posix()).endswith(ending) for each in (path, path.with_name(image_stem(path))))
         ]
         if len(found) != 1:
             problem = "matches several inputs; give more of its path" if found else "is not among the inputs"
@@ -145,4 +146,8 @@ def _measured(exam: VentricleResult, views: Mapping[str, Mapping[str, Cavity]]) 
 
 
 def _stem(name: str | Path) -> str:
-    return image_stem(Path(name)).casefold()
+    return _folded(image_stem(Path(name)))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from calipers.images import Image, Spacing
+from calipers.images import Image
 from calipers.images.masks import on_grid_of
 from calipers.tasks.left_ventricle.beats import Beat, find_beats, most_convincing
 from calipers.tasks.left_ventricle.outlines import Outline
@@ -19,11 +19,6 @@ from calipers.transforms.ventricle_keypoints import trace_mask
 _MAX_EF_SPREAD_POINTS = 15.0
 
 
-def pixel_size_of(image: Image) -> Spacing:
-    """The shape of a pixel. Without a calibration it is taken to be square."""
-    return image.calibration.spacing_mm or (1.0, 1.0)
-
-
 def measure_mask(image: Image, masks: np.ndarray) -> VentricleResult:
     """Measure labels that were drawn or corrected on `image`, with no network.
 
@@ -31,7 +26,7 @@ def measure_mask(image: Image, masks: np.ndarray) -> VentricleResult:
     frames, or on a few scattered ones, the largest is taken as end-diastole and the smallest as end-systole.
     """
     masks = on_grid_of(image, masks.reshape(-1, *masks.shape[-2:]), None)
-    traced = [trace_mask(mask, pixel_size_of(image)) if mask.any() else None for mask in masks]
+    traced = [trace_mask(mask, image.pixel_shape) if mask.any() else None for mask in masks]
     if not any(traced):
         return VentricleResult(status="declined", reason="the mask has no cavity (label 1)")
     result = measure_frames(image, [Outline(*each) if each else None for each in traced])

@@ -10,7 +10,6 @@ import numpy as np
 
 from calipers.images import Image, to_uint8
 from calipers.outputs.drawing import STATUS_COLOURS, WHITE, Colour, draw_line, with_caption, write_picture
-from calipers.tasks.left_ventricle.measuring import pixel_size_of
 from calipers.tasks.left_ventricle.outlines import Outline
 from calipers.tasks.left_ventricle.result import VentricleResult, headline
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
@@ -39,7 +38,7 @@ def write_overlays(image: Image, result: VentricleResult, stem: Path) -> list[Pa
 def _view(image: Image, longer_side: int) -> View:
     """The whole frame in its true proportions."""
     rows, columns = image.pixels.shape[1:]
-    extent = np.array([rows, columns]) * pixel_size_of(image)[::-1]
+    extent = np.array([rows, columns]) * image.pixel_shape[::-1]
     height, width = np.maximum(np.rint(extent * longer_side / extent.max()), 64).astype(int).tolist()
     return View(np.eye(2, 3), (rows, columns)).resized((height, width))
 

@@ -12,7 +12,7 @@ from calipers.errors import CalipersError
 from calipers.images import Image, Spacing, to_uint8
 from calipers.tasks.left_ventricle import checks
 from calipers.tasks.left_ventricle.looking import Sighting, look
-from calipers.tasks.left_ventricle.measuring import for_review, measure_frames, pixel_size_of, with_beats
+from calipers.tasks.left_ventricle.measuring import for_review, measure_frames, with_beats
 from calipers.tasks.left_ventricle.outlines import trace, tracing_view
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.steadiness import Agreement, steadied
@@ -24,7 +24,7 @@ _NO_HEART = "no left ventricle in an apical view was found"
 def run(image: Image, model: Model, prompts: Prompts) -> VentricleResult:
     if image.kind == "volume":
         raise CalipersError(f"this is a 3D {image.modality} volume; left-ventricle needs a 2D echo still or clip")
-    limits, pixel_size = model.steps["judge"], pixel_size_of(image)
+    limits, pixel_size = model.steps["judge"], image.pixel_shape
     declined = VentricleResult(status="declined", reason=_NO_HEART, spacing_source=image.calibration.source)
     sighting = look(to_uint8(image.pixels), pixel_size, model)
     if sighting is None:
