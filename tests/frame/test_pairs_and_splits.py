@@ -44,6 +44,7 @@ def test_two_masks_for_one_image_are_refused(tmp_path):
         ("010_HC.png", "010_2HC.png", "011_HC.png"),
         ("hc18/010_HC.png", "hc18/010_2HC.png", "hc18/011_HC.png"),
         ("Patient07_Plane3_1.jpg", "Patient07_Plane3_2.jpg", "Patient08_Plane3_1.jpg"),
+        ("batch1/patient7.png", "batch2/patient7.png", "batch1/patient8.png"),
         ("p1/1.png", "p1/2.png", "p2/1.png"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 from calipers.errors import CalipersError
 from calipers.files import write_json
-from calipers.images import Image, image_stem, write_mask
+from calipers.images import Image, image_stem, mask_suffix, write_mask
 from calipers.tasks.result import Result
 from calipers.tasks.task import Task
 
@@ -69,6 +69,8 @@ def save_outputs(
     measured = result.status != "declined"
     if "mask" in kinds and (mask := result.mask) is not None:
         paths["mask"] = write_mask(mask, image, stem_in(_FOLDERS["mask"]))
+    elif "mask" in kinds:  # an earlier run's mask would pass for this one's
+        (out / _FOLDERS["mask"] / f"{stem}{mask_suffix(image)}").unlink(missing_ok=True)
     if task.write_tables and measured:
         task.write_tables(result, stem_in(_TABLES_FOLDER))
     if "json" in kinds:

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from calipers.errors import CalipersError
-from calipers.images import SpacingTable, find_inputs, image_stem, read_image
-from calipers.images.finding import is_dicom, natural_key
+from calipers.images import SpacingTable, find_inputs, image_stem
+from calipers.images.finding import image_files, is_dicom, natural_key
 from calipers.images.formats import image_suffix
+from calipers.images.reading import damage_reported
 from calipers.images.spacing_table import FILE_HEADINGS
 from calipers.tables import read_table
 
@@ -21,6 +22,8 @@ Case = dict[str, Any]
 
 PATIENTS_TABLE = "patients.csv"
 _SPACING_TABLE_NAME = re.compile(r".*(pixel.?size|spacing).*\.csv", re.IGNORECASE)
+_NAMED_PATIENT = re.compile(r"(?<![a-z])(patient|subject|sub|case)[ _-]?\d+")
+_PLACEHOLDER_IDS = ("anon", "anonymous", "anonymized", "anonymised", "unknown", "none", "0")
 _MASK_ENDING = re.compile(r"[_.-](annotation|gt|mask|label|seg)$")
 _MASK_FOLDERS = {"masks", "mask", "labels", "label", "labelstr", "annotations", "segmentations"}
 _IMAGE_FOLDERS = {"images", "image", "imgs", "imagestr"}
@@ -79,31 +82,38 @@ def find_pairs(folder: Path) -> list[tuple[Path, Path | None]]:
 
 
 def patients_of(images: Sequence[Path], folder: Path) -> list[str]:
-    """Each image's patient: from patients.csv, else its DICOM ID, else its folder and name up to the first number."""
+    """Each image's patient: from patients.csv, else its DICOM ID, else its path."""
     listed = {}
     if (folder / PATIENTS_TABLE).is_file():
         rows = read_table(
             folder / PATIENTS_TABLE, {"file": FILE_HEADINGS, "patient": ("patient id", "subject", "exam")}
         )
         listed = {_table_key(row["file"]): row["patient"] for row in rows}
+    names = [_table_key(path.relative_to(folder).as_posix()) for path in images]
+    ids = list(map(_dicom_patient, images))
+    # A number in a folder that holds all of the images is the data set's, as in hc18/.
+    shared = len(os.path.commonprefix([name.split("/")[:-1] for name in names])) if names else 0
 
-    def patient(path: Path) -> str:
-        named = listed.get(_table_key(path.relative_to(folder).as_posix())) or listed.get(_table_key(path.name))
-        if known := named or ((path.is_dir() or is_dicom(path)) and read_image(path).patient):
-            return known
-        name = _table_key(path.relative_to(folder).as_posix())
-        prefix = re.match(r"\D*\d+", name)
-        return prefix[0] if prefix else name
+    def by_path(name: str) -> str:
+        own = "/".join(name.split("/")[shared:])
+        found = _NAMED_PATIENT.search(name) or re.match(r"\D*\d+", own)
+        return found[0] if found else own
 
-    names = [patient(path) for path in images]
-    if (
-        len(set(names)) == 1
-        and not listed
-        and len({path.parent for path in images}) == 1
-        and images[0].parent != folder
-    ):
-        return patients_of(images, images[0].parent)  # the number was the data set's, as in hc18/
-    return names
+    return [
+        listed.get(name) or listed.get(name.rpartition("/")[2]) or dicom_id or by_path(name)
+        for name, dicom_id in zip(names, ids, strict=True)
+    ]
+
+
+def _dicom_patient(path: Path) -> str:
+    first = next(iter(image_files(path)), None) if path.is_dir() else path
+    if first is None or not is_dicom(first):
+        return ""
+    from calipers.images import dicom_tags
+
+    with damage_reported("DICOM", f"{first}: "):
+        patient = dicom_tags.text(dicom_tags.open_dicom(first, leave_pixels=True), "PatientID")
+    return "" if patient.casefold() in _PLACEHOLDER_IDS else patient
 
 
 def _table_key(name: str) -> str:

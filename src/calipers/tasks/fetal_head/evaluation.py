@@ -16,6 +16,7 @@ from calipers.outputs.table import write_table
 from calipers.progress import with_progress
 from calipers.tasks.fetal_head.cases import read_case
 from calipers.tasks.fetal_head.growth import hadlock_age_days
+from calipers.tasks.fetal_head.outline import find_outline
 from calipers.tasks.fetal_head.pipeline import run
 from calipers.tasks.fetal_head.result import HeadResult, measure_ellipse
 from calipers.tasks.pairs import Case, paired_cases
@@ -39,8 +40,8 @@ def evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
     for case in with_progress(cases, model.bundle.name, len(cases)):
         row, result = score_case(case, model)
         rows.append(row)
-        if result.ellipse and result.spacing_mm:
-            submission.append(_submission_row(Path(case["image"]).name, result.ellipse.scaled(result.spacing_mm)))
+        if in_mm_ellipse := _ellipse_mm(case, result, model):
+            submission.append(_submission_row(Path(case["image"]).name, in_mm_ellipse))
     write_table(out / "cases.csv", rows)
     if submission:
         write_table(out / "hc18_submission.csv", submission)
@@ -90,6 +91,15 @@ def summarise(rows: Sequence[Row]) -> dict[str, float]:
             mean, low, high = mean_with_interval([row[key] for row in scored], [row["patient"] for row in scored])
             summary |= {key: mean, f"{key}_low": low, f"{key}_high": high}
     return summary
+
+
+def _ellipse_mm(case: Case, result: HeadResult, model: Model) -> Ellipse | None:
+    """The challenge wants a row for every image, so a declined one gives its best guess."""
+    if result.ellipse is None:
+        image = read_case(case)[0]
+        if outline := find_outline(image, 0, model):
+            result = measure_ellipse(image, outline.ellipse)
+    return result.ellipse.scaled(result.spacing_mm) if result.ellipse and result.spacing_mm else None
 
 
 def _submission_row(name: str, in_mm: Ellipse) -> Row:

@@ -60,7 +60,7 @@ def find_outline(image: Image, frame: int, model: Model) -> Outline | None:
 def square_pixels(image: Image, frame: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """A frame as uint8, stretched so that the anatomy has its true shape, and its pixel's size in the input's."""
     picture = to_uint8(image.pixels[frame])
-    spacing = image.calibration.spacing_mm or (image.regions[0].spacing_mm if image.regions else (1.0, 1.0))
+    spacing = image.pixel_shape
     size = np.array(picture.shape[::-1])
     stretched = np.rint(size * np.minimum(np.divide(spacing, min(spacing)), _MAX_STRETCH)).astype(int)
     if (stretched != size).any():
