@@ -40,10 +40,13 @@ class DecoderStage(nn.Module):
 
     def forward(self, features: list[Tensor]) -> Tensor:
         joined = []
-        for source, branch in zip(self.sources, self.branches, strict=True):
-            factor = 2 ** abs(source - self.scale)
-            resize = F.max_pool2d if source < self.scale else enlarge
-            joined.append(branch(resize(features[source], factor)))
+        for index, branch in enumerate(self.branches):
+            source = self.sources[index]
+            factor = 1 << abs(source - self.scale)
+            if source < self.scale:
+                joined.append(branch(F.max_pool2d(features[source], factor)))
+            else:
+                joined.append(branch(enlarge(features[source], factor)))
         return self.fuse(torch.cat(joined, dim=1))
 
 
@@ -69,7 +72,7 @@ class VariationalBranch(nn.Module):
         self.stages = nn.ModuleList(conv_unit(*channels[i : i + 2]) for i in range(SCALES - 1))
         self.output = nn.Conv2d(width, image_channels, 1)
 
-    def forward(self, deepest: Tensor) -> Reconstruction:
+    def reconstruct(self, deepest: Tensor) -> Reconstruction:
         mean, log_variance = self.encode(deepest).float().chunk(2, dim=1)
         log_variance = log_variance.clamp(-10, 10)
         code = mean + torch.randn_like(mean) * (log_variance / 2).exp()
@@ -149,17 +152,19 @@ class DCAWNet(nn.Module):
         return TrainingOutputs(
             [enlarge(head(features[scale]), 2**scale) for scale, head in enumerate(self.heads)],
             self._presence(features[-1]),
-            self.vae(features[-1]) if self.vae else None,
+            self.vae.reconstruct(features[-1]) if self.vae else None,
         )
 
     def _features(self, images: Tensor) -> list[Tensor]:
         """The decoder's features at each scale, finest first. The last is the encoder's deepest."""
         features: list[Tensor] = []
         for block in self.encoder:
-            features.append(block(F.max_pool2d(features[-1], 2) if features else images))
-        for scale, stage in zip(reversed(range(SCALES - 1)), self.decoder, strict=True):
-            features[scale] = stage(features)
+            features.append(block(F.max_pool2d(features[-1], 2) if len(features) > 0 else images))
+        for index, stage in enumerate(self.decoder):
+            features[-2 - index] = stage(features)
         return features
 
     def _presence(self, deepest: Tensor) -> Tensor | None:
-        return self.classifier(deepest).amax(dim=(2, 3)) if self.classifier else None
+        if self.classifier is None:
+            return None
+        return self.classifier(deepest).amax(dim=(2, 3))

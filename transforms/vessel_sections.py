@@ -46,6 +46,10 @@ class Section:
         return float(np.pi * np.mean(self.lumen**2))
 
     @property
+    def outer_area(self) -> float:
+        return float(np.pi * np.mean(self.outer**2))
+
+    @property
     def has_wall(self) -> bool:
         return bool((self.outer > self.lumen).any())
 

@@ -113,9 +113,7 @@ def test_results_survive_the_trip_through_qvs(tmp_path, order, flips):
     image, mask = restored(*tube_scan([Pipe(20, forks=True), Pipe(-20, wall=2)], size_mm=(36, 24, 60)), order, flips)
     write_mr_series(tmp_path, image.pixels, image.affine)
     image = read_image(tmp_path)
-    result = measure_mask(
-        image, mask if np.array_equal(image.pixels[0], read_image(tmp_path / "I1.dcm").pixels[0]) else mask[::-1]
-    )
+    result = measure_mask(image, mask if image.instance_numbers[0] == 1 else mask[::-1])
     contours = read_cascade(write_cascade(image, result, tmp_path), result.frame)
     assert {each.vessel for each in contours} == {"ICAL", "ECAL", "ICAR"}
     assert len(contours) == len(result.sections)

@@ -114,6 +114,12 @@ def test_a_vessel_cut_by_the_edge_is_for_review():
     assert "crosses the edge" in measured(Pipe(20, y=13)).reason
 
 
+def test_wall_that_has_no_lumen_is_reported():
+    image, mask = tube_scan([Pipe(20)])
+    mask[36:] = 2 * (mask[36:] > 0)
+    assert measure_mask(image, mask).reason.startswith("25% of the mask is a wall with no lumen")
+
+
 def test_an_empty_mask_is_declined():
     result = measured()
     assert (result.status, result.mask, result.left_mean_nwi) == ("declined", None, None)

@@ -45,7 +45,7 @@ def test_each_part_works_alone_and_every_weight_learns(on):
 def test_inference_is_gated_and_nested_and_skips_the_vae(bias, blank):
     network = DCAWNet(1, 2).eval()
     network.classifier[1].bias.data = torch.tensor(bias)
-    network.vae.register_forward_hook(lambda *_: pytest.fail("the VAE ran"))
+    network.vae.encode.register_forward_hook(lambda *_: pytest.fail("the VAE ran"))
     lumen, outer = network(torch.randn(1, 1, 32, 48))[0]
     assert (outer >= lumen).all()
     assert bool((outer == 0).all()) == blank

@@ -151,7 +151,7 @@ def _acquire(plane: np.ndarray, scanner: Scanner, chance: Chance) -> np.ndarray:
 
 
 def _noise(shape: tuple[int, ...], scanner: Scanner, chance: Chance) -> np.ndarray:
-    noise = chance.generator.standard_normal(shape, np.float32)
+    noise: np.ndarray = chance.generator.standard_normal(shape, np.float32)
     if scanner.noise_grain:
         noise = cv2.GaussianBlur(noise, (0, 0), scanner.noise_grain)
         noise *= 0.7 / noise.std()

@@ -88,7 +88,7 @@ class AxialFrame:
 
     def to_voxels(self, slice_index: ArrayLike, places: ArrayLike) -> np.ndarray:
         """(..., 3): the image's (column, row, slice) coordinates of places in axial slices."""
-        y, x = np.imag(places) / self.spacing_mm[1], np.real(places) / self.spacing_mm[2]  # type: ignore[arg-type]
+        y, x = np.imag(places) / self.spacing_mm[1], np.real(places) / self.spacing_mm[2]
         zyx = self._reverse(np.stack(np.broadcast_arrays(slice_index, y, x), axis=-1))
         return zyx[..., np.argsort(self.axes)[::-1]]
 

@@ -53,8 +53,7 @@ def geometry_concerns(carotids: dict[str, Carotid], frame: AxialFrame) -> list[s
             for text, flags in faults.items()
             if sum(flags) * frame.spacing_mm[0] >= NOTABLE_MM
         ]
-        if sum(measured.branch.name != "external" for measured in carotid.branches) > len(
-            {measured.branch.name for measured in carotid.main_branches}
-        ):
+        names = [measured.branch.name for measured in carotid.branches]
+        if "other" in names or len(set(names)) < len(names):
             concerns.append(f"the {side} artery is in pieces, or has more than two branches")
     return concerns

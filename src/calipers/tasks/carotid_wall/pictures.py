@@ -71,7 +71,7 @@ def draw_tile(frame: AxialFrame, slice_index: int, outlines: Sequence[Outline], 
     tile = cv2.cvtColor(to_uint8(grey), cv2.COLOR_GRAY2BGR)
     for outline, colour in outlines:
         draw_line(tile, ((outline - corner) / pixel_mm).view(float).reshape(-1, 2), colour, closed=True)
-    tile[:16] //= 3
+    tile[:16] = tile[:16] // 3
     _write(tile, f"{title} {frame.own_slice(slice_index)}", 3, 12)
     return tile
 

@@ -75,15 +75,19 @@ def measure_mask(image: Image, mask: np.ndarray) -> CarotidResult:
         raise CalipersError(f"the mask is {mask.shape}, but its image is {image.pixels.shape}")
     if mask.max() > WALL:
         raise CalipersError(f"the mask holds the value {mask.max()}; the labels are 1 for lumen and 2 for wall")
-    sections = sections_in_mask(frame.axial(mask), frame.spacing_mm[1:])
-    walled = [section for section in sections if section.has_wall]
+    walled = [section for section in sections_in_mask(frame.axial(mask), frame.spacing_mm[1:]) if section.has_wall]
     if not walled:
         return CarotidResult.of(frame, {}, ["the mask has no lumen with a wall around it"])
     carotids = _measure(
         frame, group_by_side(link_sections(walled, frame.spacing_mm[0], MASK_GAP_MM), MASK_SIDES_APART_MM)
     )
-    bare = [f"{len(sections) - len(walled)} sections with no wall were left out"] if len(walled) < len(sections) else []
-    return CarotidResult.of(frame, carotids, geometry_concerns(carotids, frame) + bare)
+    concerns = geometry_concerns(carotids, frame)
+    traced = sum(section.outer_area for section in walled) / np.prod(frame.spacing_mm[1:]) / np.count_nonzero(mask)
+    if traced < 0.98:
+        concerns.append(
+            f"{1 - traced:.0%} of the mask is a wall with no lumen or a lumen with no wall, and was left out"
+        )
+    return CarotidResult.of(frame, carotids, concerns)
 
 
 def _measure(frame: AxialFrame, arteries: list[Chains], other_x: float | None = None) -> dict[str, Carotid]:
