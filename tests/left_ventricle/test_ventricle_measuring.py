@@ -96,9 +96,11 @@ def test_a_phantom_from_another_recipe():
     assert measure(np.uint8(clip)).ef_percent == pytest.approx(100 * (1 - 42**2 * 165 / (60**2 * 190)), abs=4)
 
 
-def test_contours_are_steady(frames):
-    volumes = np.array([cavity.volume for cavity in measure(frames).cavities])
-    assert np.median(np.abs(np.diff(volumes, 3))) < 0.005 * volumes.max()
+def test_contours_are_steady():
+    """Only the speckle changes here, so any movement is jitter."""
+    clip, _ = beating_clip(np.zeros(20), 55, scanner=SCANNER)
+    volumes = np.array([cavity.volume for cavity in measure(clip).cavities])
+    assert np.abs(np.diff(volumes)).max() < 0.01 * volumes.mean()
 
 
 def test_a_still_has_a_volume_and_no_fraction(frames):

@@ -16,6 +16,7 @@ from calipers.transforms.ventricle_views import CLOSE_LENGTH, View
 
 _FRAMES_A_CALL = 4
 _SHORTEST_AXIS_PX = 4.0
+_BLANK_DEVIATION = 1 / 255
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def _two_looks(frames: np.ndarray, pixel_size: Spacing, model: Model) -> Sightin
             logits, points, presence = _averaged(model, frames, view, refined, pixel_size)
         else:
             logits, points, presence = _predict(model, "outliner", frames, view)
-    return Sighting(view.resized(logits.shape[1:3]), logits, points, sigmoid((presence + presence_logit) / 2))
+    return Sighting(view.resized(logits.shape[1:3]), logits, points, sigmoid(np.minimum(presence, presence_logit)))
 
 
 def _locate(frames: np.ndarray, pixel_size: Spacing, model: Model) -> tuple[np.ndarray, float] | None:
@@ -95,13 +96,12 @@ def _averaged(
     model: Model, frames: np.ndarray, view: View, keypoints: np.ndarray, pixel_size: Spacing
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A still has no neighbours to be smoothed with, so average it over several zooms and their mirror images."""
-    answers = []
+    answers, common = [], view.resized((view.shape[0] // 2, view.shape[1] // 2))
     for zoom in model.steps["still_zooms"]:
         zoomed = View.close(keypoints, pixel_size, view.shape, zoom)
         for other in (zoomed, zoomed.mirrored()):
             logits, points, presence = _predict(model, "outliner", frames, other)
             shape = logits.shape[1:3]
-            common = view.resized((2 * shape[0], 2 * shape[1]))
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             matrix = common.within(other.resized(shape)).matrix
             aligned = cv2.warpAffine(
@@ -116,8 +116,10 @@ def _predict(model: Model, network: str, frames: np.ndarray, view: View) -> tupl
     """Logits against the background, keypoints in the frame, and presence logits."""
 
     def predict(start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        logits, keypoints, presence = model.predict(network, _batch(frames[start : start + _FRAMES_A_CALL], view))
-        return _against_background(logits), view.to_frame(keypoints), presence
+        batch = _batch(frames[start : start + _FRAMES_A_CALL], view)
+        logits, keypoints, presence = model.predict(network, batch)
+        is_blank = batch[:, 0, ::8, ::8].std(axis=(1, 2)) < _BLANK_DEVIATION
+        return _against_background(logits), view.to_frame(keypoints), np.where(is_blank, -10, presence)
 
     if len(frames) <= _FRAMES_A_CALL:
         return predict(0)
