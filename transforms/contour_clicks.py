@@ -34,8 +34,13 @@ def like_an_ellipse(shares: np.ndarray) -> np.ndarray:
 
 
 def local(reach: float) -> Correlation:
-    """Errors that fade over `reach`, a share of the contour's length."""
-    return lambda shares: np.exp(-0.5 * (np.sin(np.pi * shares) / (np.pi * reach)) ** 2)
+    """Errors that mostly fade over `reach`, a share of the contour's length, and partly reach further."""
+
+    def correlation(shares: np.ndarray) -> np.ndarray:
+        apart = np.sin(np.pi * shares) / (np.pi * reach)
+        return 0.6 * np.exp(-0.5 * apart**2) + 0.4 * np.exp(-0.5 * (apart / 2.7) ** 2)
+
+    return correlation
 
 
 def bend_contour(contour: np.ndarray, inside: np.ndarray, outside: np.ndarray, correlation: Correlation) -> np.ndarray:

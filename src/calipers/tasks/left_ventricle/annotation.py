@@ -19,7 +19,7 @@ from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triang
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
 
 # How far along each label's contour a click reaches. The myocardium's runs round both of its faces.
-_REACH = {CAVITY: 0.07, MYOCARDIUM: 0.03, ATRIUM: 0.1}
+_REACH = {CAVITY: 0.06, MYOCARDIUM: 0.02, ATRIUM: 0.08}
 
 
 def refine(image: Image, model: Model, result: VentricleResult, clicks: Clicks) -> np.ndarray:
