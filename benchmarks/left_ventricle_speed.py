@@ -62,7 +62,7 @@ def dynunet_seconds():
     filters = [32, 64, 128, 256, 512, 512, 512]
     network = DynUNet(2, 1, 4, [3] * 7, [1] + [2] * 6, [2] * 6, filters=filters).eval()
     with torch.inference_mode():
-        return median_seconds(lambda: network(torch.rand(1, 1, 256, 256)), 15)
+        return median_seconds(lambda: network(torch.rand(1, 1, 256, 256)), 11)
 
 
 def main(folder):

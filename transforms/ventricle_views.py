@@ -47,11 +47,11 @@ class View:
     def _through(cls, linear: np.ndarray, shape: tuple[int, int], in_view: np.ndarray, in_frame: np.ndarray) -> View:
         return cls(np.column_stack([linear, in_frame - linear @ in_view]), shape)
 
-    def resized(self, shape: tuple[int, int]) -> View:
+    def resized(self, shape: tuple[int, ...]) -> View:
         """The same window with another number of pixels."""
         ratio = np.array(self.shape[::-1]) / shape[::-1]
         corner = np.full(2, -0.5)
-        return self._through(self.matrix[:, :2] * ratio, shape, corner, self.to_frame(corner))
+        return self._through(self.matrix[:, :2] * ratio, (shape[0], shape[1]), corner, self.to_frame(corner))
 
     def mirrored(self) -> View:
         """The same window, left for right."""

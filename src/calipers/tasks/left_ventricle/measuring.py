@@ -72,6 +72,9 @@ def with_beats(result: VentricleResult, cuts: Sequence[int] = ()) -> VentricleRe
         return for_review(result, "the clip holds no whole contraction, so there is no EF; give a longer clip")
 
     result = _with_ejection(result, beats)
+    if len(beats) > 1 and result.frame_times_ms is not None and not cuts and all(result.cavities):
+        beat_ms = np.median(np.diff(result.frame_times_ms[[beat.es_frame for beat in beats]]))
+        result = replace(result, heart_rate_bpm=60_000 / float(beat_ms))
     fractions = [beat.ef_percent for beat in beats]
     if np.ptp(fractions) > _MAX_EF_SPREAD_POINTS:
         result = for_review(result, f"the beats' EFs run from {min(fractions):.0f}% to {max(fractions):.0f}%")
@@ -90,9 +93,6 @@ def _with_ejection(result: VentricleResult, beats: Sequence[Beat]) -> VentricleR
     diastole, systole = mean_on([beat.ed_frame for beat in beats]), mean_on([beat.es_frame for beat in beats])
     columns = ejection_columns([diastole], [systole])
     typical = min(beats, key=lambda beat: abs(beat.ef_percent - columns["ef_percent"]))
-    if len(beats) > 1 and result.frame_times_ms is not None:
-        beat_ms = np.median(np.diff(result.frame_times_ms[[beat.es_frame for beat in beats]]))
-        columns["heart_rate_bpm"] = 60_000 / float(beat_ms)
     return replace(
         result,
         beats=tuple(beats),

@@ -70,7 +70,7 @@ class VentricleExamples:
         )
 
     def batch(self, indices: Tensor, augment: bool) -> dict[str, Tensor]:
-        batch = {}
+        batch: dict[str, Tensor] = {}
         if self.close_shape:
             batch |= self._close(self._topped_up(indices, 0.08, 0.1) if augment else indices, self.close_shape, augment)
         if self.wide_side:

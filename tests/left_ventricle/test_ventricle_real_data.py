@@ -1,0 +1,73 @@
+"""The default model on public data that is not part of the project."""
+
+import numpy as np
+import pytest
+
+import calipers
+from calipers.images import find_inputs, read_image, read_mask
+from calipers.tasks.left_ventricle import measure_mask
+from calipers.tasks.left_ventricle.cases import labelled_cases, read_case
+from calipers.tasks.left_ventricle.evaluation import held_out_cases, score_case
+from calipers.tasks.pairs import files_of_split
+from calipers.tasks.scoring import dice_percent
+
+PORTABLE_CLIP = "examples_ybr_color.dcm"
+
+
+def measure(image, **options):
+    return calipers.measure("left-ventricle", image, **options)
+
+
+@pytest.mark.parametrize(("model", "floor"), [("left_ventricle", 0.93), ("left_ventricle_fcn_keypoints", 0.89)])
+def test_held_out_patients(real_data, model, floor):
+    dice = []
+    for case in held_out_cases(real_data / "camus")[::7]:
+        image, masks = read_case(case)
+        dice.append(score_case(case, image, masks, measure(image, model=model)).row["dice"])
+    assert np.mean(dice) > floor
+
+
+@pytest.mark.parametrize("view", ["2CH", "4CH"])
+def test_a_half_cycle_and_its_first_third(real_data, view):
+    stem = real_data / "camus" / "original" / "database_nifti" / "patient0001" / f"patient0001_{view}_half_sequence"
+    image = read_image(f"{stem}.nii.gz")
+    masks, result = read_mask(f"{stem}_gt.nii.gz", image), measure(image)
+    first, *_, last = measure_mask(image, masks).cavities
+    assert result.status == "ok"
+    assert result.ef_percent == pytest.approx(100 * (1 - last.volume / first.volume), abs=7)
+    assert dice_percent(result.mask == 1, masks == 1) > 92
+    assert measure(image.pixels[:7]).ef_percent is None
+
+
+@pytest.mark.parametrize("flip", [(), (1,), (2,)], ids=["as it is", "apex down", "mirrored"])
+def test_a_portable_scanners_clip(real_data, flip):
+    """It has no reference. The ventricle is seen to be smallest near frame 4, and largest near frame 20."""
+    result = measure(np.flip(read_image(real_data / "dicom" / "pydicom" / PORTABLE_CLIP).pixels, flip))
+    assert result.status == "ok"
+    assert (result.es_frame, result.ed_frame) == pytest.approx((4, 20), abs=2)
+    assert 50 < result.ef_percent < 75
+
+
+def test_a_stale_calibration_gives_no_millilitres(real_data):
+    result = measure(real_data / "dicom" / "pydicom" / PORTABLE_CLIP)
+    assert (result.edv_ml, result.spacing_source[:4]) == (None, "none")
+
+
+def test_other_anatomy_is_declined(real_data):
+    paths = [path for path in find_inputs(real_data / "dicom") if path.name != PORTABLE_CLIP]
+    assert {measure(path).status for path in paths} == {"declined"}
+    fetal = files_of_split(real_data / "barcelona" / "not_heads.csv", "val") + find_inputs(real_data / "hc18" / "val")
+    statuses = [measure(path).status for path in fetal[::2]]
+    assert "ok" not in statuses
+    assert statuses.count("review") <= 2
+
+
+@pytest.mark.parametrize(
+    ("layout", "count", "spacing_mm"), [("database_nifti", 4, (0.308, 0.308)), ("mhd_2019", 2, (0.308, 0.154))]
+)
+def test_both_official_layouts(real_data, layout, count, spacing_mm):
+    cases = labelled_cases(real_data / "camus" / "original" / layout)
+    assert [case["phase"] for case in cases] == ["ED", "ES"] * (count // 2)
+    image, masks = read_case(cases[0])
+    assert image.calibration.spacing_mm == pytest.approx(spacing_mm)
+    assert score_case(cases[0], image, masks, measure(image)).row["dice"] > 0.92
