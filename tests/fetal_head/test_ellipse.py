@@ -102,6 +102,13 @@ def test_the_longest_contour_wins():
     assert_same(fit_region(field).ellipse, head, 0.05)
 
 
+def test_a_leak_is_trimmed_off_but_still_shows_in_the_misfit():
+    head, leak = Ellipse(80, 80, 60, 48, 0.3), Ellipse(165, 95, 40, 14, 0)
+    fit = fit_region(1 - np.minimum(radii(head, 160, 220), radii(leak, 160, 220)), trim_above=0.06)
+    assert_same(fit.ellipse, head, 0.3)
+    assert fit.misfit > 0.1
+
+
 @pytest.mark.parametrize("thickness", [1, 2, 5, "filled"])
 def test_a_label_gives_its_ellipse_whether_drawn_or_filled(thickness):
     ellipse = Ellipse(150.3, 120.6, 100, 75, 0.5)

@@ -92,7 +92,7 @@ def patients_of(images: Sequence[Path], folder: Path) -> list[str]:
     names = [_table_key(path.relative_to(folder).as_posix()) for path in images]
     ids = list(map(_dicom_patient, images))
     # A number in a folder that holds all of the images is the data set's, as in hc18/.
-    shared = len(os.path.commonprefix([name.split("/")[:-1] for name in names])) if names else 0
+    shared = len(os.path.commonprefix([name.split("/")[:-1] for name in names])) if names else 0  # noqa: RUF071
 
     def by_path(name: str) -> str:
         own = "/".join(name.split("/")[shared:])

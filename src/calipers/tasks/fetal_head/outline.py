@@ -94,18 +94,21 @@ def _fit_skull_line(output: np.ndarray, step: Mapping[str, Any]) -> Fit | None:
     return fit_line(clean_boundary(line, **step["dbscan"]) if step["dbscan"] else line)
 
 
-METHODS = {"region": lambda output, step: fit_region(output[0]), "skull_line": _fit_skull_line}
+METHODS = {"region": lambda output, step: fit_region(output[0], step.get("trim_above")), "skull_line": _fit_skull_line}
 
 
 def _follow_edge(pyramid: Pyramid, rough: Fit, model: Model) -> tuple[Fit, np.ndarray]:
-    """Look along the ellipse and move it to the edge, again if it had far to go."""
+    """Look along the ellipse and move it to the edge; then again from there, until it settles."""
     ellipse, misfit = rough
-    for _ in range(model.steps["edge"]["passes"]):
+    step = model.steps["edge"]
+    for number in range(1, step["max_passes"] + 1):
         strip = pyramid.strip(ellipse, *model.input_shape("edge")[1:])
-        offsets, log_errors = model.predict("edge", strip[None, None])[0][0]
+        # Alternate passes run the other way round, so that they do not repeat one error.
+        turn = 1 if number % 2 else -1
+        output = model.predict("edge", strip[None, None, turn * np.arange(len(strip))])[0][0]
+        offsets, log_errors = output[:, turn * np.arange(output.shape[1])]
         points = ellipse.center + (unit_circle(len(offsets)) * (1 + offsets[:, None])) @ ellipse.matrix
         ellipse = fit_ellipse(points) or ellipse
-        misfit = max(rough.misfit, ellipse.misfit(points))
-        if np.abs(offsets).mean() < model.steps["edge"]["settled_within"]:
+        if number >= step["min_passes"] and np.abs(offsets).mean() < step["settled_within"]:
             break
-    return Fit(ellipse, misfit), np.exp(log_errors)
+    return Fit(ellipse, max(misfit, ellipse.misfit(points))), np.exp(log_errors)
