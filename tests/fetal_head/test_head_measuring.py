@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import calipers
+from calipers.images import Image
 from calipers.images.dicom_writing import write_ultrasound
 from calipers.phantoms.fetal_head import head_phantom, random_head
 from calipers.tasks import get_task
@@ -119,6 +120,11 @@ def test_containers_give_one_answer(bare, tmp_path):
         measure(tmp_path / "IM0001"),
     ]
     assert [result.hc_mm for result in results] == pytest.approx([bare.hc_mm] * 3, rel=1e-6)
+
+
+def test_another_modality_is_declined():
+    result = measure(Image(PICTURE[None], modality="MR"))
+    assert (result.status, result.hc_px) == ("declined", None)
 
 
 def test_a_known_age_gives_the_centile():

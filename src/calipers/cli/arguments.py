@@ -100,7 +100,7 @@ def spacing(text: str) -> list[float]:
 
 
 def age_days(text: str) -> float:
-    if match := re.fullmatch(r"(\d+)\s*(?:\+|w\+?)\s*([0-6])d?", text.strip().lower()):
+    if match := re.fullmatch(r"(\d+)\s*(?:\+|w\s*\+?)\s*([0-6])d?", text.strip().lower()):
         return 7.0 * int(match[1]) + int(match[2])
     if re.fullmatch(r"\d+w?", text.strip().lower()):
         return 7.0 * int(text.strip().lower().removesuffix("w"))

@@ -98,7 +98,7 @@ METHODS = {"region": lambda output, step: fit_region(output[0], step.get("trim_a
 
 
 def _follow_edge(pyramid: Pyramid, rough: Fit, model: Model) -> tuple[Fit, np.ndarray]:
-    """Look along the ellipse and move it to the edge; then again from there, until it settles."""
+    """Look along the ellipse and move it to the edge; and again from there if it moved far."""
     ellipse, misfit = rough
     step = model.steps["edge"]
     for number in range(1, step["max_passes"] + 1):
@@ -109,6 +109,6 @@ def _follow_edge(pyramid: Pyramid, rough: Fit, model: Model) -> tuple[Fit, np.nd
         offsets, log_errors = output[:, turn * np.arange(output.shape[1])]
         points = ellipse.center + (unit_circle(len(offsets)) * (1 + offsets[:, None])) @ ellipse.matrix
         ellipse = fit_ellipse(points) or ellipse
-        if number >= step["min_passes"] and np.abs(offsets).mean() < step["settled_within"]:
+        if np.abs(offsets).mean() < step["settled_within"]:
             break
     return Fit(ellipse, max(misfit, ellipse.misfit(points))), np.exp(log_errors)

@@ -16,6 +16,7 @@ from calipers.tasks.task import Prompts
 
 MAX_FRAMES_TRIED = 32
 _MIN_SIDE_PX = 16
+_MAY_BE_ULTRASOUND = ("US", "OT", "SC", "")  # screen captures are filed as "other"
 _AGE_RANGE_DAYS = (42, 315)
 
 
@@ -25,12 +26,14 @@ def run(image: Image, model: Model, prompts: Prompts) -> HeadResult:
         raise CalipersError(f"this is a 3D {image.modality} volume; fetal-head needs a 2D ultrasound picture")
     if prompts.age_days is not None and not _AGE_RANGE_DAYS[0] <= prompts.age_days <= _AGE_RANGE_DAYS[1]:
         raise CalipersError(f"a gestational age of {prompts.age_days:g} days is not between 6 and 45 weeks")
+    if image.modality not in _MAY_BE_ULTRASOUND:  # an adult's skull in MR or CT would look like a head
+        return _declined(image, f"this is {image.modality}, not ultrasound")
     limits = model.steps["judge"]
     frame_count = len(image.pixels)
     found = _outlines(image, model)
     heads = {frame: outline for frame, outline in found.items() if outline.head_probability >= limits["decline_below"]}
     if not heads:
-        return HeadResult(status="declined", reason="no fetal head found", spacing_source=image.calibration.source)
+        return _declined(image, "no fetal head found")
 
     judged = [_judged(image, frame, outline, model, prompts) for frame, outline in heads.items()]
     result, reasons = min(
@@ -39,6 +42,10 @@ def run(image: Image, model: Model, prompts: Prompts) -> HeadResult:
     if frame_count > 1:
         reasons.append(f"frame {result.frame} of this clip is the clearest; check that it shows the standard plane")
     return replace(result, status="review", reason="; ".join(reasons)) if reasons else result
+
+
+def _declined(image: Image, reason: str) -> HeadResult:
+    return HeadResult(status="declined", reason=reason, spacing_source=image.calibration.source)
 
 
 def _outlines(image: Image, model: Model) -> dict[int, Outline]:
