@@ -21,7 +21,7 @@ def evaluate_models(task: Task, data: Path, bundles: Sequence[Bundle], out: Path
     """Each model's summary. Its details go in a folder of its name; comparison.csv and .png hold them all."""
     if not data.exists():
         raise CalipersError(f"{data} does not exist")
-    rows = []
+    rows: list[Row] = []
     for bundle, name in zip(bundles, unique_stems([bundle.folder for bundle in bundles]), strict=True):
         model = Model(bundle, device=device)
         (out / name).mkdir(parents=True, exist_ok=True)

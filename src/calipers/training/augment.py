@@ -110,7 +110,7 @@ def _clutter_sheet(device: torch.device) -> Tensor:
         elif kind == "trace":
             along = np.arange(2 * length)
             height = 30 * np.exp(-((along % 90 - 20) ** 2) / 8) + 8 * np.exp(-((along % 90 - 50) ** 2) / 60)
-            cv2.polylines(sheet, [np.int32([x + along, y - height]).T], False, (220,), 2)  # type: ignore[attr-defined]
+            cv2.polylines(sheet, [np.column_stack([x + along, y - height]).astype(np.int32)], False, (220,), 2)
         else:
             size, font = random.uniform(0.4, 0.9), int(random.integers(0, 4))
             for line in range(random.integers(1, 5)):

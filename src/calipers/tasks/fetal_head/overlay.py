@@ -24,7 +24,7 @@ def draw_overlay(image: Image, result: HeadResult) -> np.ndarray:
         draw_line(picture, result.ellipse.points(120), colour, closed=True)
         arms = np.array([[[-1, 0], [1, 0]], [[0, -1], [0, 1]]]) * max(5, max(picture.shape) / 100)
         for ends in result.diameters_px().values():
-            draw_line(picture, np.linspace(*ends, _DASHES * 2).reshape(-1, 2, 2), _CALIPER_COLOUR)
+            draw_line(picture, np.linspace(ends[0], ends[1], _DASHES * 2).reshape(-1, 2, 2), _CALIPER_COLOUR)
             draw_line(picture, np.concatenate([end + arms for end in ends]), _CALIPER_COLOUR)
         caption.insert(0, (headline(result), WHITE))
     return with_caption(picture, caption)
