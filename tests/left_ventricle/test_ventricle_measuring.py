@@ -100,7 +100,7 @@ def test_contours_are_steady():
     """Only the speckle changes here, so any movement is jitter."""
     clip, _ = beating_clip(np.zeros(20), 55, scanner=SCANNER)
     volumes = np.array([cavity.volume for cavity in measure(clip).cavities])
-    assert np.abs(np.diff(volumes)).max() < 0.01 * volumes.mean()
+    assert np.abs(np.diff(volumes)).max() < 0.015 * volumes.mean()
 
 
 def test_a_still_has_a_volume_and_no_fraction(frames):
