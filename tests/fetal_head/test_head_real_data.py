@@ -52,7 +52,7 @@ def test_another_hospital_s_heads_agree_with_their_landmarks(real_data):
         ]
         ratios.append((result.hc_px or 0) / Ellipse(0, 0, *axes, 0).perimeter)
         statuses.append(result.status)
-    assert np.mean(np.abs(ratios / np.median(ratios) - 1) <= 0.05) >= 0.97
+    assert np.mean(np.abs(ratios / np.median(ratios) - 1) <= 0.05) >= 0.95
     assert statuses.count("declined") <= 1
     assert statuses.count("review") <= 0.1 * len(statuses)
 

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from monai.bundle import ConfigWorkflow, ckpt_export, verify_metadata, verify_net_in_out
+from monai.bundle import ConfigParser, ConfigWorkflow, TrainProperties, ckpt_export, verify_metadata, verify_net_in_out
 
 import calipers
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, find_bundle
@@ -77,10 +77,16 @@ def test_the_network_is_as_declared_and_exports_to_torchscript(name, tmp_path):
 
 
 @every_bundle
-@pytest.mark.parametrize(("kind", "file"), [("infer", "inference.json"), ("train", "train.json")])
-def test_the_configs_have_monai_s_workflow_properties(name, kind, file):
-    workflow = ConfigWorkflow(config(name, file), config(name, "metadata.json"), logging_file=False, workflow_type=kind)
+def test_the_configs_have_monai_s_workflow_properties(name, root):
+    bundle = find_bundle(name)
+    paths = {"bundle_root": str(bundle.folder), "dataset_dir": str(root / "sample_data" / bundle.task)}
+    files = config(name, "inference.json"), config(name, "metadata.json")
+    workflow = ConfigWorkflow(*files, logging_file=False, workflow_type="infer", **paths)
+    workflow.initialize()
     assert workflow.check_properties() == []
+    # The same check of train.json would load a training set.
+    train = ConfigParser(ConfigParser.load_config_file(config(name, "train.json")))
+    assert [entry["id"] for entry in TrainProperties.values() if entry["required"] and entry["id"] not in train] == []
 
 
 @every_bundle

@@ -50,7 +50,7 @@ class DualBranchObjective(_Outline):
 
 
 class HeadNetObjective(_Outline):
-    """The outline, the edge and, given non-heads, the checker, side by side."""
+    """The outline and, side by side with it, the edge given strips and the checker given non-heads."""
 
     def initialise(self, network: HeadNet) -> None:  # type: ignore[override]
         network.outline.encoder.load_imagenet()  # type: ignore[union-attr, operator]
@@ -64,7 +64,8 @@ class HeadNetObjective(_Outline):
         of_heads = logits[: len(target)]
         pixels = functional.binary_cross_entropy_with_logits(of_heads, target)
         loss = 4 * pixels + 2 * (1 - _dice(of_heads.sigmoid(), target).mean())
-        loss = loss + _edge_loss(network.edge(batch["strip"]), batch["offsets"])
+        if "strip" in batch:
+            loss = loss + _edge_loss(network.edge(batch["strip"]), batch["offsets"])
         if "detailed" in batch:
             crops, is_head, counts = _checker_examples(batch["detailed"], logits.detach(), target)
             verdicts = network.checker(crops)[:, 0].float()
