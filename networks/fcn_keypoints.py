@@ -32,6 +32,7 @@ class FCN8s(nn.Module):
 
     def __init__(self, classes: int = 2, width: float = 1.0, dense_channels: int = 4096, batch_norm: bool = False):
         super().__init__()
+        self.mean, self.deviation = _IMAGENET_MEAN, _IMAGENET_DEVIATION
         self.blocks = nn.ModuleList()
         channels = [1]
         for filters, convolutions in _VGG16_BLOCKS:
@@ -58,7 +59,7 @@ class FCN8s(nn.Module):
         self.upsamplers = nn.ModuleList(_bilinear_upsampler(classes, 2) for _ in range(2))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        features = (images - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
+        features = (images - self.mean) / self.deviation
         pooled = []
         for block in self.blocks:
             features = block(features)
