@@ -29,7 +29,7 @@ ARMS = {
     "vae": ablation(vae=True),
     "compactness": ablation(vae=True, compactness_weight=1),
     "shipped-loss": {"epochs": 50, "network_options": {"in_channels": 1, "width": 8}},
-    "shipped-loss-and-width": {"epochs": 80, "network_options": {"in_channels": 1}},
+    "shipped-loss-and-width": {"epochs": 60, "network_options": {"in_channels": 1}},
 }
 COMMON = {"batch_size": 24, "learning_rate": 0.005, "train#dataset#locator_share": 0}
 

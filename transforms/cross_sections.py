@@ -26,6 +26,14 @@ class AxialVolume:
     def middle(self) -> complex:
         return complex(*self.extent_mm[:0:-1]) / 2
 
+    def signal_at(self, slices: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The nearest voxels' values."""
+        rows, columns = (
+            np.rint(positions / self.spacing_mm[axis]).astype(int).clip(0, self.voxels.shape[axis] - 1)
+            for axis, positions in ((1, places.imag), (2, places.real))
+        )
+        return self.voxels[slices, rows, columns]
+
     def holds(self, places: complex | np.ndarray) -> bool:
         """Whether all the places lie in the field of view."""
         offsets = np.asarray(places) - self.middle

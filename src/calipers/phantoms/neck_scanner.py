@@ -154,5 +154,5 @@ def _noise(shape: tuple[int, ...], scanner: Scanner, chance: Chance) -> np.ndarr
     noise: np.ndarray = chance.generator.standard_normal(shape, np.float32)
     if scanner.noise_grain:
         noise = cv2.GaussianBlur(noise, (0, 0), scanner.noise_grain)
-        noise *= 0.7 / noise.std()
+        noise = noise * (0.7 / float(noise.std()))
     return noise * scanner.noise

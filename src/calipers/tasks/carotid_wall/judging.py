@@ -7,6 +7,7 @@ import numpy as np
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.measurements import Carotid
 from calipers.tasks.carotid_wall.steps import Steps
+from calipers.transforms.vessel_branches import SHORTEST_BRANCH_MM
 
 SIMULATION_ONLY = "the model has seen only simulated scans, so its contours are a starting point for annotation"
 COARSE_PIXEL_MM = 1.0
@@ -53,7 +54,8 @@ def geometry_concerns(carotids: dict[str, Carotid], frame: AxialFrame) -> list[s
             for text, flags in faults.items()
             if sum(flags) * frame.spacing_mm[0] >= NOTABLE_MM
         ]
-        names = [measured.branch.name for measured in carotid.branches]
+        # A branch that parts and rejoins for a slice or two, as at many bifurcations, is not worth a mention.
+        names = [each.branch.name for each in carotid.branches if each.length_mm.sum() >= SHORTEST_BRANCH_MM]
         if "other" in names or len(set(names)) < len(names):
             concerns.append(f"the {side} artery is in pieces, or has more than two branches")
     return concerns

@@ -10,8 +10,10 @@ from calipers.tasks.carotid_wall.following import Follower
 from calipers.tasks.carotid_wall.steps import Steps
 from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_branches import Chains, mean_x
+from calipers.transforms.vessel_sections import RAYS
 
 MOST_SEEDS = 10
+SURROUND_MM = 1.2
 MEMORY = 0.85  # What a level passes on to the next when evidence is gathered along a vessel.
 
 
@@ -82,7 +84,20 @@ def find_carotids(lumens: LumenMap, follower: Follower) -> list[Chains]:
             _place(chains, arteries, steps.least_apart_mm)
         if len(arteries) == 2:  # Only what carries an artery on past a long gap is still wanted.
             promise[np.isin(lumens.slices, list(_slices(arteries[0]) & _slices(arteries[1])))] = 0
+    if not any(_shows_wall(artery, volume, steps) for artery in arteries):
+        return []
     return sorted(arteries, key=mean_x)
+
+
+def _shows_wall(chains: Chains, volume: AxialVolume, steps: Steps) -> bool:
+    """A vein in a neck with no artery gets a guessed wall: vague, and no brighter than what surrounds it."""
+    sections = [section for chain in chains for section in chain]
+    if np.mean([section.doubt_mm for section in sections]) <= steps.most_doubt_mm:
+        return True
+    slices = np.array([[section.slice] for section in sections])
+    wall = np.array([(section.lumen_points + section.outer_points) / 2 for section in sections])
+    around = np.array([section.outer_points + SURROUND_MM * RAYS for section in sections])
+    return bool(volume.signal_at(slices, wall).mean() > volume.signal_at(slices, around).mean())
 
 
 def _place(chains: Chains, arteries: list[Chains], least_apart_mm: float) -> None:

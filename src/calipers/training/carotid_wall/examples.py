@@ -29,9 +29,9 @@ SIMULATED_EPOCH = 12800  # Simulation has no end, so its epochs have a nominal l
 Samples = tuple[Tensor, ...]  # Images, targets, and the maps of what is known.
 
 
-def training_cases(folder: str, fine_tune: bool) -> list[Case]:
-    """For a new network, a folder with nothing in it asks for simulation alone."""
-    return [] if not fine_tune and Path(folder).is_dir() and not any(Path(folder).iterdir()) else labelled_cases(folder)
+def training_cases(folder: str, may_be_empty: bool) -> list[Case]:
+    """Where the recipe allows it, a folder with nothing in it asks for simulation alone."""
+    return [] if may_be_empty and Path(folder).is_dir() and not any(Path(folder).iterdir()) else labelled_cases(folder)
 
 
 def split_cases(cases: Sequence[Case], val_fraction: float) -> Split:
