@@ -2,7 +2,7 @@
 
     python benchmarks/left_ventricle_ablation.py DATA [BUNDLE...]
 
-For the U-Net arm, train a bundle with --set 'network_options={"segmenter": "unet", "width": 0.25}'.
+For the U-Net arm, train a bundle with --set 'network_options={"segmenter": "unet", "width": 0.125}'.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from calipers.tasks.scoring import mean_with_interval
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter, size_filter
 from calipers.transforms.ventricle_keypoints import CAVITY, keypoints_from_mask
 
-MIN_AREA_PX = 200  # of 256 x 256; the paper does not give its threshold
+MIN_AREA_PX = 200  # the paper does not give its threshold
 
 
 def arms(mask, keypoints, true_keypoints):

@@ -27,7 +27,7 @@ class VentricleExamples:
 
     Args:
         data: The cases.
-        wide_side: The size of the view of the whole picture; None to train on close views alone.
+        wide_side: The size of the view of the whole picture.
         close_shape: The (rows, columns) of the view of the upright ventricle.
         not_hearts: Ultrasound images without an adult heart: folders, or tables whose `train` split is used.
         synthetic: How many phantom hearts to make, and how many decoys.
@@ -38,7 +38,7 @@ class VentricleExamples:
     def __init__(
         self,
         data: Sequence[Case],
-        wide_side: int | None,
+        wide_side: int,
         close_shape: Sequence[int] | None = None,
         not_hearts: Sequence[str] = (),
         synthetic: int = 0,
@@ -70,22 +70,18 @@ class VentricleExamples:
         )
 
     def batch(self, indices: Tensor, augment: bool) -> dict[str, Tensor]:
-        batch: dict[str, Tensor] = {}
-        if self.close_shape:
-            batch |= self._close(self._topped_up(indices, 0.08, 0.1) if augment else indices, self.close_shape, augment)
-        if self.wide_side:
-            if augment and self.close_shape:
-                # Finding a heart takes fewer examples than outlining one, and more of what is not a heart.
-                indices = self._topped_up(indices[: -(-len(indices) * 2 // 3)], 0.15, 0.5)
-            elif augment:
-                indices = self._topped_up(indices, 0.12, 0.2)
-            batch |= self._wide(indices, self.wide_side, augment)
-        return batch
+        if not self.close_shape:
+            return self._wide(self._topped_up(indices, 0.12, 0.2) if augment else indices, augment)
+        if not augment:
+            return self._close(indices, self.close_shape, False)
+        # Finding a heart takes fewer examples than outlining one, and more of what is not a heart.
+        wide = self._wide(self._topped_up(indices[: -(-len(indices) * 2 // 3)], 0.15, 0.5), True)
+        return wide | self._close(self._topped_up(indices, 0.08, 0.1), self.close_shape, True)
 
-    def _wide(self, indices: Tensor, side: int, augment: bool) -> dict[str, Tensor]:
+    def _wide(self, indices: Tensor, augment: bool) -> dict[str, Tensor]:
         layers, keypoints = self._layers[indices].float(), self._keypoints[indices]
-        window = views.wide_window(keypoints, CANVAS_PX, side, self.variety * augment)
-        image, labels, points = views.look_through(layers, keypoints, window, (side, side), 1.5 * augment)
+        window = views.wide_window(keypoints, CANVAS_PX, self.wide_side, self.variety * augment)
+        image, labels, points = views.look_through(layers, keypoints, window, (self.wide_side,) * 2, 1.5 * augment)
         if augment:
             image = views.for_some(0.25, views.open_valve, image, points)
             image = views.restyle(views.for_some(0.08 * self.variety, views.mount, image), 1.4 * self.restyled, 0.4)

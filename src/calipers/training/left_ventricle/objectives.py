@@ -23,8 +23,8 @@ class TwoLooksObjective:
             part.segmenter.encoder.load_imagenet()
 
     def loss(self, network: TwoLooks, batch: Batch) -> Tensor:
-        loss = _look_loss(network.outliner, batch, "close", 0.05, 0.1)
-        return loss + _look_loss(network.locator, batch, "wide", 0.3, 0.5) if "wide_image" in batch else loss
+        outlining = _look_loss(network.outliner, batch, "close", 0.05, 0.1)
+        return outlining + _look_loss(network.locator, batch, "wide", 0.3, 0.5)
 
     def score(self, network: TwoLooks, batch: Batch) -> Tensor:
         """Cavity Dice in the close view."""
