@@ -65,14 +65,12 @@ def _write_animation(frames: np.ndarray, result: VentricleResult, view: View, pa
     times_ms = np.arange(len(frames)) * _UNTIMED_FRAME_MS if result.frame_times_ms is None else result.frame_times_ms
     frame_ms = max(float(np.median(np.diff(times_ms))), 1e-3)
     step = int(np.ceil(max(len(frames) / _MAX_ANIMATION_FRAMES, min(_SHORTEST_GIF_FRAME_MS / frame_ms, 4))))
-    band = with_caption(np.zeros((0, view.shape[1], 3), np.uint8), _caption(result))
     rows, palette = result.frame_rows(), _palette()
 
     def picture(frame: int) -> PIL.Image.Image:
         drawn = _drawn(frames[frame], result.outlines[frame], view)
         words = f"frame {frame} {rows[frame]['phase']}"
-        cv2.putText(drawn, words, (6, view.shape[0] - 6), cv2.FONT_HERSHEY_SIMPLEX, 0.45, WHITE, 1, cv2.LINE_AA)
-        return _indexed(np.vstack([drawn, band]), palette)
+        return _indexed(with_caption(drawn, [(words, WHITE), *_caption(result)]), palette)
 
     rest = map(picture, range(step, len(frames), step))
     duration_ms = max(round(step * frame_ms, -1), _SHORTEST_GIF_FRAME_MS)
