@@ -46,7 +46,7 @@ class Server:
         self.kill()
         self._scratch.cleanup()
 
-    def client(self, name="anna"):
+    def client(self, name="annotator1"):
         return MONAILabelClient(self.url, str(self.scratch), name)
 
     def request(self, method, path, **options):
@@ -75,7 +75,7 @@ class Server:
         SimpleITK.WriteImage(label, path)
         return str(path)
 
-    def submit(self, case_id, values, names, client="anna"):
+    def submit(self, case_id, values, names, client="annotator1"):
         label_info = [{"name": name, "idx": index + 1} for index, name in enumerate(names)]
         path = self.label_file(values, self.opened(case_id))
         return self.client(client).save_label(case_id, path, params={"label_info": label_info})

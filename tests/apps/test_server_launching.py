@@ -57,7 +57,7 @@ def test_with_authentication_only_signed_users_in_their_roles_are_served(tmp_pat
             self.wfile.write(json.dumps({"public_key": "".join(pem.decode().splitlines()[1:-1])}).encode())
 
     def signed(by):
-        claims = {"preferred_username": "anna", "realm_access": {"roles": ["monailabel-user"]}}
+        claims = {"preferred_username": "annotator1", "realm_access": {"roles": ["monailabel-user"]}}
         return {"Authorization": f"Bearer {jwt.encode(claims, by, 'RS256')}", "Host": "labels.example.org"}
 
     with HTTPServer(("127.0.0.1", 0), Realm) as realm:

@@ -65,7 +65,7 @@ def test_the_loop_in_slicers_order(server):
     assert saved["hc_mm"] == pytest.approx(reply["hc_mm"], abs=0.1)
     assert saved["hc_mm"] == pytest.approx(0.2 * HEAD.perimeter, rel=0.02)
     assert client.info()["datastore"]["completed"] == info["datastore"]["completed"] + 1
-    assert server.table()["'=listed"]["annotator"] == "anna"
+    assert server.table()["'=listed"]["annotator"] == "annotator1"
     assert "too few labels" in refused(client.train_start, "fetal_head", {})
 
 
@@ -163,7 +163,7 @@ def test_annotators_are_handed_different_readable_cases(server):
         return {sample["id"] for strategy in strategies if (sample := server.client(name).next_sample(strategy, {}))}
 
     with ThreadPoolExecutor(3) as pool:
-        handed = [case for cases in pool.map(take_cases, ("ben", "cleo", "dev")) for case in cases]
+        handed = [case for cases in pool.map(take_cases, ("annotator2", "annotator3", "annotator4")) for case in cases]
     assert len(handed) == len(set(handed)) >= 9
     assert "broken" not in handed
 
