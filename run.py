@@ -1,8 +1,8 @@
 """Set Calipers up in .venv and try it. Needs only Python 3.10 or later.
 
-    python run.py samples    measure the sample images
-    python run.py test       run the tests; further arguments go to pytest
-    python run.py setup      only install, with the development tools
+python run.py samples    measure the sample images
+python run.py test       run the tests; further arguments go to pytest
+python run.py setup      only install, with the development tools
 """
 
 import hashlib

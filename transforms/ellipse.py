@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -99,9 +101,12 @@ class Ellipse:
         return ((x >= first) & (x < end)).view(np.uint8)
 
 
+@lru_cache(maxsize=16)
 def unit_circle(count: int) -> np.ndarray:
     """(count, 2) evenly spaced directions, starting at +x."""
-    return np.exp(2j * np.pi / count * np.arange(count)).view(float).reshape(count, 2)
+    directions = np.exp(2j * np.pi / count * np.arange(count)).view(float).reshape(count, 2)
+    directions.flags.writeable = False  # shared between callers
+    return directions
 
 
 def fit_ellipse(points: ArrayLike) -> Ellipse | None:
@@ -121,12 +126,12 @@ def fit_ellipse(points: ArrayLike) -> Ellipse | None:
     x, y = centred.T / size
     terms = np.array([x * x, x * y, y * y, x, y, np.ones(len(x))])
     scatter = terms @ terms.T
-    try:
-        to_linear = -np.linalg.solve(scatter[3:, 3:], scatter[3:, :3])
-        reduced = scatter[:3, :3] + scatter[:3, 3:] @ to_linear
-        candidates = np.linalg.eig(reduced[::-1] * [[0.5], [-1], [0.5]])[1].real
-    except np.linalg.LinAlgError:
+    # NumPy's `solve` would wake the BLAS library's threads, which then spin on the other cores.
+    solved, to_linear = cv2.solve(scatter[3:, 3:], -scatter[3:, :3], flags=cv2.DECOMP_CHOLESKY)
+    reduced = scatter[:3, :3] + scatter[:3, 3:] @ to_linear
+    if not solved or not np.isfinite(reduced).all():
         return None
+    candidates = np.linalg.eig(reduced[::-1] * [[0.5], [-1], [0.5]])[1].real
     quadratic = candidates[:, np.argmax(4 * candidates[0] * candidates[2] - candidates[1] ** 2)]
     quadratic = quadratic * np.sign(quadratic[0])
     (a, b, c), (d, e, f) = quadratic.tolist(), (to_linear @ quadratic).tolist()

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import cv2
+
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.model import Model
 from calipers.errors import CalipersError
@@ -119,6 +121,8 @@ def map_in_order(function: Callable[[Item], Answer], items: Iterable[Item], work
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(workers)
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # the cores are taken
     waiting: deque[Future[Answer]] = deque()
     try:
         for item in items:
@@ -129,6 +133,7 @@ def map_in_order(function: Callable[[Item], Answer], items: Iterable[Item], work
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(opencv_threads)
 
 
 def _check(task: Task, settings: Settings) -> None:
