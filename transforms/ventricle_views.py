@@ -59,14 +59,15 @@ class View:
 
     def within(self, other: View) -> View:
         """This window as a view of the pixels of ``other``."""
-        linear = np.linalg.solve(other.matrix[:, :2], self.matrix[:, :2])
+        linear = cv2.invert(other.matrix[:, :2])[1] @ self.matrix[:, :2]
         return View(np.column_stack([linear, other.from_frame(self.matrix[:, 2])]), self.shape)
 
     def to_frame(self, points: np.ndarray) -> np.ndarray:
         return points @ self.matrix[:, :2].T + self.matrix[:, 2]
 
     def from_frame(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.matrix[:, 2]) @ np.linalg.inv(self.matrix[:, :2]).T
+        # NumPy's own inverse wakes BLAS threads, which then spin on the cores that the network needs.
+        return (points - self.matrix[:, 2]) @ cv2.invert(self.matrix[:, :2])[1].T
 
     def sample(self, frame: np.ndarray) -> np.ndarray:
         """The view's pixels, black outside the frame. Shrinking averages, so that speckle does not alias."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from calipers.tasks.left_ventricle.beats import turning_points
@@ -68,8 +69,8 @@ def steadied(sighting: Sighting, agreement: Agreement) -> Sighting:
     half = min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 2, _MAX_HALF_WINDOW)
     if half < 2:
         return sighting
-    basis = np.vander(np.arange(-half, half + 1), 3)
-    weights, width = (basis @ np.linalg.pinv(basis)).astype(np.float32), 2 * half + 1
+    basis = np.vander(np.arange(-half, half + 1.0), 3)
+    weights, width = (basis @ cv2.invert(basis, flags=cv2.DECOMP_SVD)[1]).astype(np.float32), 2 * half + 1
     logits, keypoints = sighting.logits.copy(), sighting.keypoints.copy()
     breaks = np.flatnonzero(~(agreement.dice >= _CUT_BELOW_DICE)) + 1
     for run in np.split(np.arange(len(logits)), breaks):
