@@ -14,6 +14,7 @@ from calipers.transforms.vessel_sections import RAYS
 
 MOST_SEEDS = 10
 SURROUND_MM = 1.2
+THICKEST_GUESS_MM = 1.4  # Where it sees no wall, the segmenter draws one of about 1 mm.
 MEMORY = 0.85  # What a level passes on to the next when evidence is gathered along a vessel.
 
 
@@ -90,9 +91,11 @@ def find_carotids(lumens: LumenMap, follower: Follower) -> list[Chains]:
 
 
 def _shows_wall(chains: Chains, volume: AxialVolume, steps: Steps) -> bool:
-    """A vein in a neck with no artery gets a guessed wall: vague, and no brighter than what surrounds it."""
+    """A vein in a neck with no artery gets a guessed wall: vague, thin, and no brighter than what surrounds it."""
     sections = [section for chain in chains for section in chain]
     if np.mean([section.doubt_mm for section in sections]) <= steps.most_doubt_mm:
+        return True
+    if np.mean([section.outer - section.lumen for section in sections]) > THICKEST_GUESS_MM:
         return True
     slices = np.array([[section.slice] for section in sections])
     wall = np.array([(section.lumen_points + section.outer_points) / 2 for section in sections])
