@@ -41,7 +41,9 @@ def measure_samples() -> None:
         print(f"\n{folder.name} (synthetic images)", flush=True)
         answers = folder / "answers.csv"
         spacing = ["--spacing-csv", answers] if "pixel_size_mm" in answers.read_text() else []
-        python("-m", "calipers", "measure", folder.name, folder, "--out", ROOT / "results" / folder.name, *spacing)
+        exams = ["--exams", folder / "exams.csv"] if (folder / "exams.csv").exists() else []
+        out = ROOT / "results" / folder.name
+        python("-m", "calipers", "measure", folder.name, folder, "--out", out, *spacing, *exams)
 
 
 def main(action: str = "", *rest: str) -> None:

@@ -2,7 +2,7 @@
 
     python benchmarks/left_ventricle_ablation.py DATA [BUNDLE...]
 
-For the U-Net arm, train a bundle with --set 'network_options={"segmenter": "unet", "width": 0.125}'.
+For the U-Net arm, train a bundle with --set 'network_options={"segmenter": "unet", "width": 0.25}'.
 """
 
 import argparse

@@ -125,7 +125,7 @@ def fit_ellipse(points: ArrayLike) -> Ellipse | None:
         return None
     x, y = centred.T / size
     terms = np.array([x * x, x * y, y * y, x, y, np.ones(len(x))])
-    scatter = terms @ terms.T
+    scatter: np.ndarray = terms @ terms.T
     # NumPy's `solve` would wake the BLAS library's threads, which then spin on the other cores.
     solved, to_linear = cv2.solve(scatter[3:, 3:], -scatter[3:, :3], flags=cv2.DECOMP_CHOLESKY)
     reduced = scatter[:3, :3] + scatter[:3, 3:] @ to_linear

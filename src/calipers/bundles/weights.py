@@ -75,6 +75,7 @@ def _stored(tensor: Tensor, bits: int) -> Tensor:
     if not tensor.is_floating_point() or tensor.ndim < 2:
         return tensor.clone()
     if bits < 16 and tensor.numel() >= _MIN_WEIGHTS_TO_ROUND:
+        tensor = tensor.float()
         # A step that is a power of two leaves zeros in the low bits of each half-precision number.
         largest = tensor.flatten(1).abs().amax(1).clamp_min(1e-6).view(-1, *[1] * (tensor.ndim - 1))
         step = 2 ** torch.ceil(torch.log2(largest / 2 ** (bits - 1)))
