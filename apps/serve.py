@@ -25,7 +25,7 @@ def serve(
 ) -> None:
     """Serve one task's models over a folder of images, until interrupted. Port 0 takes any free port."""
     if find_spec("monailabel") is None:
-        raise CalipersError('serving needs MONAI Label: pip install "monai-calipers[label]"')
+        raise CalipersError('serving needs MONAI Label: in the checkout, run pip install ".[label]"')
     from calipers.apps.guard import is_loopback
     from calipers.apps.workspace import studies_folder
 
