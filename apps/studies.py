@@ -14,7 +14,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from calipers.apps.workspace import NotFoundError, Workspace, digest, file_name_for, fingerprint, read_json
-from calipers.errors import CalipersError
+from calipers.errors import CalipersError, errors_about
 from calipers.files import replacing, write_json
 from calipers.images import Image, find_inputs, image_stem, read_image
 from calipers.images.finding import LABELS_MARKER
@@ -121,10 +121,8 @@ class Studies:
 
     def read(self, case: Case) -> Image:
         """The stored image, leaving the cache to the cases that people are working on."""
-        try:
+        with errors_about(case.id):
             return self.calibrate(read_image(case.path))
-        except CalipersError as error:
-            raise CalipersError(f"{case.id}: {error}") from error
 
     def for_viewer(self, case: Case) -> Case:
         image = self.image(case)

@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from calipers.errors import CalipersError
+from calipers.errors import CalipersError, errors_about
 from calipers.images import read_image, read_mask
 from calipers.images.finding import image_files
 from calipers.tables import read_table
@@ -92,10 +92,8 @@ class LabelledCrop:
 
 
 def read_case(case: Case) -> LabelledScan | LabelledCrop:
-    try:
+    with errors_about(case["image"]):
         return _read(Path(case["image"]), Path(case["label"]), case.get("spacing_mm"))
-    except CalipersError as error:
-        raise CalipersError(f"{case['image']}: {error}") from error
 
 
 def _read(image_path: Path, label_path: Path, spacing_mm: Sequence[float] | None) -> LabelledScan | LabelledCrop:

@@ -38,7 +38,8 @@ def find_and_measure(image: Image, model: Model) -> CarotidResult:
     arteries = find_carotids(lumens, Follower(frame.volume, model.predict, steps))
     if not arteries:
         return CarotidResult.of(frame, {}, ["no carotid artery was found; if one is there, give a seed in its lumen"])
-    carotids = _measure(frame, arteries, lumens.other_carotid_x(mean_x(arteries[0]), steps))
+    other_x = lumens.other_carotid_x(mean_x(arteries[0]), steps) if len(arteries) == 1 else None
+    carotids = _measure(frame, arteries, other_x)
     lone = [f"only one artery was found, and taken for the {side}" for side in carotids if len(carotids) == 1]
     return CarotidResult.of(frame, carotids, model_concerns(carotids, frame, steps) + lone)
 

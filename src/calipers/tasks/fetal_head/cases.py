@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from calipers.errors import CalipersError
+from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, read_image, read_mask
 from calipers.tasks.pairs import Case, paired_cases
 from calipers.transforms.ellipse import Ellipse
@@ -25,7 +25,7 @@ def labelled_cases(folder: str | Path) -> list[Case]:
 
 def read_case(case: Case) -> tuple[Image, Ellipse | None]:
     """The image, and its label's ellipse in pixels: None for no label or an empty one, which means no head."""
-    try:
+    with errors_about(case["image"]):
         image = read_image(case["image"])
         if len(image.pixels) > 1:
             raise CalipersError("it is a clip or a volume, and heads are labelled on stills")
@@ -38,5 +38,3 @@ def read_case(case: Case) -> tuple[Image, Ellipse | None]:
         if fit is None or fit.misfit > _MAX_LABEL_MISFIT:
             raise CalipersError("its label is not shaped like an ellipse")
         return image, fit.ellipse
-    except CalipersError as error:
-        raise CalipersError(f"{case['image']}: {error}") from error

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from calipers.bundles.model import Model
 from calipers.outputs.table import write_table
+from calipers.tasks.left_ventricle.evaluation import evaluate
 from calipers.tasks.left_ventricle.exams import HeartExams
 from calipers.tasks.left_ventricle.measuring import measure_mask
 from calipers.tasks.left_ventricle.overlay import write_overlays
@@ -15,12 +15,6 @@ from calipers.tasks.task import Task
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
 
 __all__ = ["TASK", "VentricleResult", "measure_mask"]
-
-
-def _evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
-    from calipers.tasks.left_ventricle.evaluation import evaluate
-
-    return evaluate(data, model, out)
 
 
 def _write_tables(result: VentricleResult, stem: Path) -> list[Path]:
@@ -37,7 +31,7 @@ TASK = Task(
     run=run,
     headline=headline,
     write_overlays=write_overlays,
-    evaluate=_evaluate,
+    evaluate=evaluate,
     headline_metrics=("dice_ed", "dice_es", "ef_abs_error"),
     write_tables=_write_tables,
     read_exams=HeartExams,

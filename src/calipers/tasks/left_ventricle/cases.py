@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calipers.errors import CalipersError
+from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, image_stem, read_image, read_mask
 from calipers.images.spacing_table import FILE_HEADINGS
 from calipers.tables import Row, read_table
@@ -53,15 +53,13 @@ def labelled_cases(source: str | Path) -> list[Case]:
 
 def read_case(case: Case) -> tuple[Image, np.ndarray]:
     """The image and its labels. A frame with no labels is one that was not drawn."""
-    try:
+    with errors_about(case["image"]):
         image = read_image(case["image"])
         if case.get("spacing_mm"):
             image = image.with_spacing(case["spacing_mm"], "spacing table")
         masks = read_mask(case["label"], image)
         if masks.max() > ATRIUM:
             raise CalipersError(f"its mask has the value {masks.max()}; use 1 cavity, 2 myocardium and 3 atrium")
-    except CalipersError as error:
-        raise CalipersError(f"{case['image']}: {error}") from error
     return image, masks
 
 

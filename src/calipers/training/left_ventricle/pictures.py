@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from calipers.errors import CalipersError
+from calipers.errors import errors_about
 from calipers.images import read_image, to_uint8
 from calipers.tasks.left_ventricle.cases import Case, read_case
 from calipers.training.left_ventricle.synthetic import random_decoy, random_heart
@@ -53,10 +53,8 @@ def negative_pictures(
     images = [random_decoy(random, CANVAS_PX) for _ in range(decoys)]
     images += [_scrambled(_any_of(hearts, random), random) for _ in range(decoys // 2)]
     for path in paths:
-        try:
+        with errors_about(path):
             frame = to_uint8(read_image(path).pixels)[0]
-        except CalipersError as error:
-            raise CalipersError(f"{path}: {error}") from error
         images.append(View.whole(frame.shape, (1.0, 1.0), CANVAS_PX).sample(frame))
         images.append(_disguised(cv2.resize(frame, _CANVAS, interpolation=cv2.INTER_AREA), _any_of(hearts, random)))
     return [_unlabelled(image, random) for image in images]
