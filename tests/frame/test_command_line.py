@@ -13,7 +13,8 @@ import pytest
 
 import calipers
 from calipers.cli import main
-from calipers.cli.arguments import age_days, spacing
+from calipers.cli.measure import age_days
+from calipers.cli.options import spacing
 
 HEAD_PNG, HEAD_DICOM = "synthetic_head_16_weeks.png", "synthetic_head_20_weeks.dcm"
 

@@ -1,15 +1,34 @@
-"""The `calipers` command. Each subcommand imports what it needs when it runs, so start-up is quick."""
+"""The `calipers` command.
+
+A subcommand is a module here with `add_options` and `run`, and its docstring is its help. Each imports what it needs
+when it runs, so start-up is quick.
+"""
 
 from __future__ import annotations
 
+import importlib
 import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
 
-from calipers.cli.arguments import build_parser
+from calipers import __version__
 from calipers.errors import CalipersError
 
+COMMANDS = ("measure", "train", "evaluate", "serve", "graphs")
 EXIT_REFUSED = 2
 EXIT_INTERRUPTED = 130
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="calipers", description="Outline and measure anatomy. For research only.")
+    parser.add_argument("--version", action="version", version=f"calipers {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        command = importlib.import_module(f"{__name__}.{name}")
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser.set_defaults(run=command.run)
+        command.add_options(subparser)
+    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:

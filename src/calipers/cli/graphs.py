@@ -1,0 +1,20 @@
+"""Export a bundle's networks to ONNX, beside its weights."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("bundle", type=Path, metavar="BUNDLE_FOLDER")
+
+
+def run(arguments: Namespace) -> int:
+    from calipers.bundles.bundle import Bundle
+    from calipers.bundles.graphs import write_graphs
+
+    bundle = Bundle.read(arguments.bundle)
+    write_graphs(bundle)
+    print(f"Graphs: {bundle.weights_path.parent}")
+    return 0

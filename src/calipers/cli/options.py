@@ -1,0 +1,29 @@
+"""The options that several subcommands share."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from calipers.tasks import task_names
+
+MODEL_HELP = "a shipped bundle's name or a trained bundle's folder (default: the task's own)"
+DEVICE_HELP = "cpu, or a torch device such as cuda (default: cpu)"
+
+
+def add_task(parser: ArgumentParser) -> None:
+    parser.add_argument("task", choices=task_names(), metavar="TASK", help=", ".join(task_names()))
+
+
+def add_spacing(parser: ArgumentParser) -> None:
+    calibration = parser.add_mutually_exclusive_group().add_argument
+    calibration("--spacing", type=spacing, metavar="MM", help="the pixel size, such as 0.12 or 0.12x0.15")
+    calibration("--spacing-csv", type=Path, metavar="FILE", help="a table of file names and pixel sizes in mm")
+
+
+def spacing(text: str) -> list[float]:
+    # Axes are parted by "x" because a comma may be a decimal mark.
+    sizes = [float(part.replace(",", ".")) for part in text.lower().removesuffix("mm").split("x")]
+    if len(sizes) > 3:
+        raise ArgumentTypeError("give one, two or three sizes")
+    return sizes

@@ -1,0 +1,32 @@
+"""Start a MONAI Label server for annotation."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from calipers.cli.options import add_spacing, add_task
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_task(parser)
+    add = parser.add_argument
+    add("--studies", required=True, metavar="DIR", help="the images to annotate")
+    add("--port", type=int, default=8000, help="default: 8000")
+    add("--host", default="127.0.0.1", help="default: 127.0.0.1")
+    add("--model", action="append", default=[], metavar="NAME|FOLDER", help="serve only this; may be repeated")
+    add_spacing(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from calipers.apps.serve import serve as start_server
+
+    start_server(
+        arguments.task,
+        arguments.studies,
+        host=arguments.host,
+        port=arguments.port,
+        models=arguments.model,
+        spacing_mm=arguments.spacing,
+        spacing_csv=arguments.spacing_csv,
+    )
+    return 0

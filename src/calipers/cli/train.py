@@ -1,0 +1,47 @@
+"""Train a new bundle on labelled images."""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from calipers.cli.options import MODEL_HELP, add_task
+from calipers.tasks import get_task
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_task(parser)
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a folder of labelled images")
+    add("--out", type=Path, required=True, metavar="BUNDLE_FOLDER", help="the new bundle; repeat the command to resume")
+    add("--model", metavar="NAME|FOLDER", help=MODEL_HELP)
+    add(
+        "--recipe",
+        default="fine-tune",
+        help="fine-tune: from the model's weights (default); scratch: as those were trained; paper: as published",
+    )
+    add("--epochs", type=int, help="passes over the data (default: the recipe's)")
+    add("--minutes", type=float, help="finish within this time, by shortening the schedule")
+    add("--device", help="cpu or cuda (default: cuda if there is one)")
+    add("--set", type=setting, action="append", default=[], metavar="KEY=VALUE", help="override an item of train.json")
+
+
+def run(arguments: Namespace) -> int:
+    bundle = get_task(arguments.task).bundle(arguments.model)
+    options = {"epochs": arguments.epochs, "minutes": arguments.minutes, "device": arguments.device}
+    overrides = {key: value for key, value in options.items() if value is not None} | dict(arguments.set)
+
+    from calipers.training.recipes import train_bundle
+
+    train_bundle(bundle, arguments.data, arguments.out, arguments.recipe, overrides)
+    return 0
+
+
+def setting(text: str) -> tuple[str, Any]:
+    key, value = text.split("=", 1)
+    try:
+        return key, json.loads(value)
+    except ValueError:
+        return key, value
