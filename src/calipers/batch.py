@@ -47,6 +47,7 @@ class Summary:
 
     out: Path
     statuses: Counter[str] = field(default_factory=Counter)
+    unsaved: int = 0
     unlisted: int = 0
     uncalibrated: int = 0
     has_overlays: bool = False
@@ -56,6 +57,8 @@ class Summary:
         more = self.statuses.total() - len(self.first_rows)
         lines = [*self.first_rows, *([f"… and {more} more"] if more else [])]
         lines.append(", ".join(f"{self.statuses[status]} {status}" for status in STATUSES if self.statuses[status]))
+        if self.unsaved:
+            lines.append(f"{self.unsaved} with an output that could not be saved; see their reason")
         if self.unlisted:
             lines.append(f"{self.unlisted} not in the spacing table; these kept their own calibration, or none")
         if self.uncalibrated:
@@ -91,14 +94,23 @@ def measure_batch(task: Task, bundle: Bundle, paths: Sequence[Path], settings: S
     workers = max(1, min(core_count(), len(paths), task.files_at_once or len(paths)))
     model = Model(bundle, threads=core_count() // workers, device=settings.device)
 
+    earlier = [folder for folder in saving.output_folders(task, settings.out) if folder.is_dir()]
+
     def measure_file(job: tuple[Path, str]) -> _Outcome:
         path, stem = job
+        for folder in earlier:
+            saving.remove_outputs(task, folder, stem)
         try:
             image = read_image(path)
             calibrated = _calibrated(image, settings, spacing_table)
             result = task.measure(calibrated, model, settings.prompts)
             saved = saving.save_outputs(task, calibrated, result, settings.out, stem, settings.save)
-            return _Outcome(result, saved, spacing_table is not None and calibrated is image)
+            cells = {
+                kind: paths[0].relative_to(settings.out).as_posix() for kind, paths in saved.paths.items() if paths
+            }
+            if saved.failures:
+                cells["reason"] = "; ".join(filter(None, [result.reason, *saved.failures]))
+            return _Outcome(result, cells, spacing_table is not None and calibrated is image)
         except Exception as error:  # one file must never end a cohort's run
             reason = str(error) if isinstance(error, CalipersError) else f"{type(error).__name__}: {error}"
             return _Outcome(Result(status="error", reason=reason, file=str(path), model=bundle.name), {})
@@ -167,6 +179,7 @@ def _record(task: Task, outcome: _Outcome, add_row: Callable[[dict[str, Any]], N
     add_row({**saving.table_row(task, result), **outcome.saved})
     measured = result.status in ("ok", "review")
     summary.statuses[result.status] += 1
+    summary.unsaved += "reason" in outcome.saved
     summary.unlisted += outcome.unlisted
     summary.uncalibrated += measured and result.spacing_source.startswith("none")
     summary.has_overlays |= "overlay" in outcome.saved

@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
     bundle = task.bundle(arguments.model)
     summary = measure_batch(task, bundle, list_inputs(task, arguments.inputs, arguments.out), settings)
     print(summary)
-    return 1 if summary.statuses["error"] else 0
+    return 1 if summary.statuses["error"] or summary.unsaved else 0
 
 
 def age_days(text: str) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 Status = Literal["ok", "review", "declined", "error"]
 STATUSES: tuple[Status, ...] = ("ok", "review", "declined", "error")
+MEASURED = ("ok", "review")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,6 +33,10 @@ class Result:
     file: str = ""
     model: str = ""
     weights: str = ""
+
+    @property
+    def measured(self) -> bool:
+        return self.status in MEASURED
 
     @property
     def mask(self) -> np.ndarray | None:

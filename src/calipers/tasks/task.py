@@ -60,6 +60,7 @@ class Task:
         prompts: The fields of `Prompts` that `run` uses.
         write_tables: Writes a result's own tables, such as one row a slice, to paths that start with the stem.
         extra_outputs: Further `--save` kinds, each a writer like `write_overlays` that returns one path.
+        file_endings: What its writers add to a stem, other than a picture's suffix. Stale files are found by these.
         read_exams: Reads an `--exams` table.
         reads_series: Whether a folder of DICOM slices is one input.
         files_at_once: How many files may be in memory together; None for one a core.
@@ -78,6 +79,7 @@ class Task:
     prompts: tuple[str, ...] = ()
     write_tables: Callable[[Any, Path], list[Path]] | None = None
     extra_outputs: Mapping[str, Callable[[Image, Any, Path], Path]] | None = None
+    file_endings: tuple[str, ...] = ()
     read_exams: Callable[[Path], Exams] | None = None
     reads_series: bool = False
     files_at_once: int | None = None

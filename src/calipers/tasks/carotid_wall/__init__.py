@@ -24,6 +24,7 @@ TASK = Task(
     prompts=("seeds",),
     write_tables=write_slice_table,
     extra_outputs={"qvs": write_cascade},
+    file_endings=("_thickness.png", "_slices.csv"),
     reads_series=True,
     files_at_once=1,
 )

@@ -34,6 +34,7 @@ TASK = Task(
     evaluate=evaluate,
     headline_metrics=("dice_ed", "dice_es", "ef_abs_error"),
     write_tables=_write_tables,
+    file_endings=(".gif", ".volume.png", ".frames.csv", ".beats.csv"),
     read_exams=HeartExams,
     files_at_once=1,  # A long clip and its mask are half a gigabyte each.
 )
