@@ -65,6 +65,10 @@ class Bundle:
             raise CalipersError(f"the weights {self.weights_path} cannot be read: {error.strerror}") from error
 
 
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED_FOLDER.glob("*/configs"))
+
+
 def find_bundle(name_or_folder: str | Path, known_names: Sequence[str] = ()) -> Bundle:
     """A shipped bundle by its name, or any bundle by its folder. "./name" means the folder."""
     is_name = isinstance(name_or_folder, str) and name_or_folder.isidentifier()

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from calipers.bundles.bundle import Bundle
-from calipers.files import replacing, write_json
+from calipers.files import json_bytes, write_bytes
 
 INDEX_NAME = "graphs.json"
 
@@ -35,6 +35,11 @@ def load_graphs(bundle: Bundle) -> dict[str, bytes]:
 def write_graphs(bundle: Bundle) -> None:
     """Export the graphs into the bundle itself, so that it starts quickly on any machine."""
     _write(_export(bundle), bundle.weights_path.parent, _source_sha256(bundle))
+
+
+def graph_files(bundle: Bundle) -> dict[str, bytes]:
+    """The files, by name, that give a copy of the bundle its graphs."""
+    return _files(load_graphs(bundle), _source_sha256(bundle))
 
 
 def _export(bundle: Bundle) -> dict[str, bytes]:
@@ -67,8 +72,10 @@ def _read(folder: Path, source: str) -> dict[str, bytes] | None:
     return graphs if index == _index(graphs, source) else None
 
 
+def _files(graphs: Mapping[str, bytes], source: str) -> dict[str, bytes]:
+    return {f"{name}.onnx": graph for name, graph in graphs.items()} | {INDEX_NAME: json_bytes(_index(graphs, source))}
+
+
 def _write(graphs: Mapping[str, bytes], folder: Path, source: str) -> None:
-    for name, graph in graphs.items():
-        with replacing(folder / f"{name}.onnx") as partial:
-            partial.write_bytes(graph)
-    write_json(folder / INDEX_NAME, _index(graphs, source))
+    for name, content in _files(graphs, source).items():
+        write_bytes(folder / name, content)
