@@ -5,19 +5,26 @@ from __future__ import annotations
 import csv
 import io
 import math
+import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from calipers.errors import CalipersError
 
 MAX_TABLE_BYTES = 100_000_000
+MAX_TABLE_LINES = 2_000_000
+MAX_LINE_CHARACTERS = 100_000
+_WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+_SAVE_AS = 'save it from the spreadsheet as "CSV UTF-8"'
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     """One row's cells under the caller's column names. An absent optional column reads as ""."""
 
@@ -39,6 +46,19 @@ class Row:
             raise self.error(f"{column} must be a number, not {self[column]!r}")
         return value
 
+    def require(self, *columns: str) -> None:
+        for column in columns:
+            if not self[column]:
+                raise self.error(f"{column} is empty")
+
+    def existing_path(self, column: str) -> Path:
+        """A cell as a path from the table's folder, written with either kind of slash."""
+        self.require(column)
+        path = self.path.parent / self[column].replace("\\", "/")
+        if not os.path.exists(path):  # noqa: PTH110  # Path.exists raises for a name that is too long
+            raise self.error(f"the {column} {self[column]!r} does not exist")
+        return path
+
     def error(self, message: str) -> CalipersError:
         return CalipersError(f"{self.path.name}, line {self.line}: {message}")
 
@@ -51,9 +71,9 @@ def read_table(path: str | Path, columns: Mapping[str, Sequence[str]], optional:
     rows are passed over. Every column not in `optional` must be there.
     """
     path = Path(path)
-    text = _read_text(path)
+    lines = _read_lines(path)
     required = [name for name in columns if name not in optional]
-    separator, header_line, header = _find_header(text, columns)
+    separator, header_line, header = _find_header(lines, columns)
     positions = _positions(header, columns)
     if missing := [name for name in required if name not in positions]:
         accepted = "; ".join(" or ".join(map(repr, [name, *columns[name]][:4])) for name in missing)
@@ -64,9 +84,13 @@ def read_table(path: str | Path, columns: Mapping[str, Sequence[str]], optional:
             raise CalipersError(f"{path.name} has two columns named {header[position]!r}; remove one")
 
     rows = []
-    reader = _reader(text, separator)
+    reader = _reader([*lines, "\n", "\n"], separator)  # only an open quote takes in both of the added lines
+    first_line = 1
     try:
         for cells in reader:
+            if cells and reader.line_num > len(lines) + 1:
+                raise csv.Error("a quotation mark is never closed")
+            first_line = reader.line_num + 1
             cells = [cell.strip() for cell in cells]
             if reader.line_num <= header_line or not any(cells) or cells == header:
                 continue
@@ -78,8 +102,13 @@ def read_table(path: str | Path, columns: Mapping[str, Sequence[str]], optional:
             if any(row.cells.values()):
                 rows.append(row)
     except csv.Error as error:
-        raise CalipersError(f"{path.name}, line {reader.line_num}: {error}") from error
+        raise CalipersError(f"{path.name}, line {first_line}: {error}") from error
     return rows
+
+
+def name_key(name: str) -> str:
+    """The same for all the ways to type one name: in another case, with other spaces, or with accents apart."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def spreadsheet_text(value: object) -> object:
@@ -87,28 +116,37 @@ def spreadsheet_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
-def _read_text(path: Path) -> str:
+def _read_lines(path: Path) -> list[str]:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise CalipersError(f"{path.name} is too large: a table may have {MAX_TABLE_BYTES:,} bytes")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as raw, io.TextIOWrapper(raw, encoding="utf-8-sig") as file:
+            if raw.peek().startswith(_WORKBOOK_STARTS):
+                raise CalipersError(f"{path.name} is an Excel or other workbook, not a CSV table; {_SAVE_AS}")
+            lines = list(islice(file, MAX_TABLE_LINES + 1))
     except OSError as error:
         raise CalipersError(f"the table {path} cannot be opened: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise CalipersError(f'{path.name} is not UTF-8 text; save it from the spreadsheet as "CSV UTF-8"') from error
+        raise CalipersError(f"{path.name} is not UTF-8 text; {_SAVE_AS}") from error
+    if len(lines) > MAX_TABLE_LINES or max(map(len, lines), default=0) > MAX_LINE_CHARACTERS:
+        limit = f"{MAX_TABLE_LINES:,} lines of {MAX_LINE_CHARACTERS:,} characters"
+        raise CalipersError(f"{path.name} is too large: a table may have {limit}")
+    if any("\0" in line for line in lines):
+        raise CalipersError(f"{path.name} is not UTF-8 text; {_SAVE_AS}")
+    return lines
 
 
-def _reader(text: str, separator: str):  # type: ignore[no-untyped-def]  # csv does not export its reader's type
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _reader(lines: Iterable[str], separator: str):  # type: ignore[no-untyped-def]  # csv does not export its reader's type
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _find_header(text: str, columns: Mapping[str, Sequence[str]]) -> tuple[str, int, list[str]]:
+def _find_header(lines: Sequence[str], columns: Mapping[str, Sequence[str]]) -> tuple[str, int, list[str]]:
     """The separator, line and cells of the earliest line that names the most wanted columns."""
     best: tuple[str, int, list[str]] = (",", 0, [])
     best_count = -1
-    for number, line in enumerate(text.split("\n", _HEADER_SEARCH_LINES)[:_HEADER_SEARCH_LINES], start=1):
+    for number, line in enumerate(lines[:_HEADER_SEARCH_LINES], start=1):
         for separator in _SEPARATORS:
-            cells = [cell.strip() for cell in next(_reader(line[: csv.field_size_limit()], separator), [])]
+            cells = [cell.strip() for cell in next(_reader([line], separator), [])]
             count = len(_positions(cells, columns))
             if any(cells) and count > best_count:
                 best, best_count = (separator, number, cells), count

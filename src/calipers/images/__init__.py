@@ -1,7 +1,7 @@
 """Images, their calibration and their masks. Importing this loads only NumPy and OpenCV."""
 
 from calipers.images.calibration import Calibration, Region, Spacing, as_spacing
-from calipers.images.finding import find_inputs
+from calipers.images.finding import find_inputs, source_files
 from calipers.images.formats import image_stem
 from calipers.images.grey import to_uint8
 from calipers.images.image import Image, voxel_sizes
@@ -21,6 +21,7 @@ __all__ = [
     "mask_suffix",
     "read_image",
     "read_mask",
+    "source_files",
     "to_uint8",
     "voxel_sizes",
     "write_mask",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,11 +19,12 @@ from calipers.errors import CalipersError
 from calipers.images import dicom_tags as tags
 from calipers.images.grey import rgb_to_grey
 from calipers.images.image import stack_frames
+from calipers.images.jpeg import check_jpeg, decode_jpeg
 from calipers.images.limits import check_size
-from calipers.images.pictures import decode_jpeg
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
 
 
 def frame_shape(dataset: Dataset) -> tuple[int, int]:
@@ -93,7 +96,7 @@ def _grey_frames(dataset: Dataset, keyword: str, source: bytes | BinaryIO) -> It
     colour = tags.text(dataset, "PhotometricInterpretation")
     if syntax == uid.JPEGBaseline8Bit and colour != "RGB":  # the usual clip: only its luma need be decoded
         for data in generate_frames(source, number_of_frames=count):
-            yield decode_jpeg(data)
+            yield decode_jpeg(data, still=count == 1)
         return
     try:
         decoder = get_decoder(syntax)
@@ -101,16 +104,32 @@ def _grey_frames(dataset: Dataset, keyword: str, source: bytes | BinaryIO) -> It
         raise CalipersError(
             f"the DICOM compression '{syntax.name}' is not supported; export the file uncompressed or as JPEG"
         ) from error
+    if syntax.is_compressed and syntax != uid.RLELossless:
+        _check_frames(source, count, colour=tags.number(dataset, "SamplesPerPixel") > 1)
     header = dataset.group_dataset(0x0028)
     header.NumberOfFrames = count
     options = as_pixel_options(header, pixel_keyword=keyword, pixel_vr=dataset.get_item(keyword, keep_deferred=True).VR)
-    for frame, decoded_as in decoder.iter_array(source, raw=True, **options):
+    plugin = "pyjpegls" if syntax in uid.JPEGLSTransferSyntaxes else ""  # the other one passes over damage
+    for frame, decoded_as in decoder.iter_array(source, raw=True, decoding_plugin=plugin, **options):
         if frame.ndim == 2:
             yield frame
         else:
             yield (
                 frame[..., 0] if str(decoded_as["photometric_interpretation"]).startswith("YBR") else rgb_to_grey(frame)
             )
+
+
+def _check_frames(source: bytes | BinaryIO, count: int, colour: bool) -> None:
+    """A compressed frame states its own size, which its decoder believes over the file's header."""
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    position = file.tell()
+    for data in generate_frames(file, number_of_frames=count):
+        if data.startswith(b"\xff\xd8"):
+            check_jpeg(data, colour=colour)
+        elif (start := data.find(_JPEG_2000_SIZE, 0, 4096)) >= 0:
+            columns, rows, *_, channels = struct.unpack_from(">8IH", data, start + 8)
+            check_size(channels, rows, columns)
+    file.seek(position)
 
 
 def _as_displayed(dataset: Dataset, pixels: np.ndarray) -> np.ndarray:

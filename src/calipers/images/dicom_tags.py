@@ -3,23 +3,39 @@
 from __future__ import annotations
 
 import warnings
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.filereader import read_dataset, read_preamble
+
+from calipers.images.limits import MAX_WHOLE_FILE_BYTES
+from calipers.images.stored_data import check_inflates
 
 # Scanners break the standard's letter all the time, and pydicom warns once for each such value.
 warnings.filterwarnings("ignore", module=r"pydicom(\.|$)", category=UserWarning)
 
 _READ_AT_ONCE_BYTES = 4_000_000
 _HEADER_VALUE_BYTES = 1024
+_FILE_META_GROUP = 2
 
 
 def open_dicom(path: Path, *, leave_pixels: bool = False) -> Dataset:
     """A file's data set. Pixel data stays on disk until it is needed if it is large, or with `leave_pixels`."""
+    _check_inflated_size(path)
     return pydicom.dcmread(path, force=True, defer_size=_HEADER_VALUE_BYTES if leave_pixels else _READ_AT_ONCE_BYTES)
+
+
+def _check_inflated_size(path: Path) -> None:
+    """pydicom inflates a deflated file whole, however large that turns out to be."""
+    with path.open("rb") as file:
+        read_preamble(file, force=True)
+        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag >> 16 != _FILE_META_GROUP)
+        if value(meta, "TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
+            check_inflates(file, MAX_WHOLE_FILE_BYTES, -zlib.MAX_WBITS)
 
 
 def value(dataset: Dataset, keyword: str) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from calipers.images.formats import SUFFIXES, format_by_content, image_stem, image_suffix
+from calipers.images.stored_data import data_file, text_header
 
 # Reference outlines that HC18, CAMUS and 3D Slicer keep beside their images.
 _LABEL_ENDINGS = ("_annotation", "_gt", ".seg")
@@ -37,6 +38,17 @@ def find_inputs(
 def image_files(folder: Path) -> list[Path]:
     """The image files directly in a folder, in natural order."""
     return [path for path in _visible(folder) if _is_image(path)]
+
+
+def source_files(path: Path) -> list[Path]:
+    """The files that an input's pixels come from: a series' slices, or a header and its data, or just the file."""
+    if path.is_dir():
+        return image_files(path)
+    if SUFFIXES.get(image_suffix(path)) not in ("nrrd", "metaimage") or not path.is_file():
+        return [path]
+    if data := data_file(path, text_header(path)):
+        return list(dict.fromkeys([path, data]))
+    return [other for other in _visible(path.parent) if other.is_file()]  # a list or a pattern may mean any of them
 
 
 def is_dicom(path: Path) -> bool:

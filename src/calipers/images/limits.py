@@ -5,7 +5,8 @@ from calipers.errors import CalipersError
 MAX_PIXELS_PER_FRAME = 50_000_000
 MAX_FRAMES = 5_000
 MAX_VOXELS = 1_000_000_000
-MAX_PICTURE_BYTES = 500_000_000
+MAX_WHOLE_FILE_BYTES = 500_000_000
+MAX_HEADER_BYTES = 10_000_000
 
 
 def check_size(frames: int, rows: int, columns: int) -> None:
@@ -20,3 +21,8 @@ def check_size(frames: int, rows: int, columns: int) -> None:
     ):
         if count > limit:
             raise CalipersError(f"the image is too large: it is {size}, and the limit is {limit:,} {unit}")
+
+
+def check_bytes(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise CalipersError(f"{what} is too large: the limit is {limit:,} bytes")

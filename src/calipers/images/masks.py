@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from calipers.errors import CalipersError
+from calipers.files import replacing, write_bytes
 from calipers.images.image import Image
 from calipers.images.reading import read_image
 
@@ -22,19 +23,23 @@ def mask_suffix(image: Image) -> str:
 
 
 def write_mask(mask: np.ndarray, image: Image, stem: str | Path) -> Path:
-    """Write label values, shaped like `image.pixels` (or one frame of a still), to `stem` + `mask_suffix`."""
+    """Write label values, shaped like `image.pixels` (or one frame of a still), to `stem` + `mask_suffix`.
+
+    Raises:
+        OSError: The mask could not be written whole. No part of it is left.
+    """
     labels = np.asarray(mask, dtype=np.uint8)
     labels = labels[None] if labels.ndim == 2 else labels
     if labels.shape != image.pixels.shape:
         raise ValueError(f"the mask is {labels.shape}, but its image is {image.pixels.shape}")
     path = Path(f"{stem}{mask_suffix(image)}")
-    path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".png":
-        path.write_bytes(cv2.imencode(".png", labels[0])[1].tobytes())
+        write_bytes(path, cv2.imencode(".png", labels[0])[1].tobytes())
     else:
         from calipers.images.volumes import write_nifti
 
-        write_nifti(labels, image, path)
+        with replacing(path) as partial:
+            write_nifti(labels, image, partial)
     return path
 
 

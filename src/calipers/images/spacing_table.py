@@ -23,8 +23,7 @@ _MAX_SPACING_MM = 10.0
 
 _SIZE_WORDS = ("pixel size", "pixel spacing", "spacing", "resolution")
 _UNITS = ("mm", "in mm", "mm/px", "mm/pixel", "mm per pixel", "")
-_COLUMNS = {
-    "file": FILE_HEADINGS,
+SPACING_COLUMNS = {
     "pixel_size_mm": [f"{word} {unit}" for unit in _UNITS for word in _SIZE_WORDS]
     + ["mm per pixel", "mm/px", "mm/pixel"],
     **{
@@ -41,13 +40,13 @@ _COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Entry:
     folders: tuple[str, ...]
     suffix: str
     spacing_mm: Spacing
     line: int
-    listed_path: Path
+    listed: str
 
 
 class SpacingTable:
@@ -60,10 +59,10 @@ class SpacingTable:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
-        for row in read_table(self.path, _COLUMNS, optional=set(_COLUMNS) - {"file"}):
-            if row["file"] and (spacing_mm := _spacing_of(row)):
+        for row in read_table(self.path, {"file": FILE_HEADINGS, **SPACING_COLUMNS}, optional=SPACING_COLUMNS):
+            if row["file"] and (spacing_mm := spacing_of(row)):
                 folders, stem, suffix = _split(row["file"])
-                listed = self.path.parent / row["file"].replace("\\", "/")
+                listed = row["file"].replace("\\", "/")
                 self._entries[stem].append(_Entry(folders, suffix, spacing_mm, row.line, listed))
         if not self._entries:
             raise CalipersError(
@@ -82,7 +81,7 @@ class SpacingTable:
             return None
         ranks = [(_folder_match(entry.folders, folders), entry.suffix == suffix) for entry in entries]
         best = [entry for entry, rank in zip(entries, ranks, strict=True) if rank == max(ranks)]
-        if max(ranks)[0] < 0 and any(_is_namesake(entry.listed_path, Path(path)) for entry in best):
+        if max(ranks)[0] < 0 and any(_is_namesake(self.path.parent / entry.listed, Path(path)) for entry in best):
             return None  # the row is about a namesake in another folder, not about a file that was moved
         for other in best[1:]:
             if not same_scale(other.spacing_mm, best[0].spacing_mm):
@@ -97,7 +96,8 @@ class SpacingTable:
         return image.with_spacing(spacing_mm, TABLE_SOURCE) if spacing_mm else image
 
 
-def _spacing_of(row: Row) -> Spacing | None:
+def spacing_of(row: Row) -> Spacing | None:
+    """The (x, y) pixel size in a row's `SPACING_COLUMNS`, if it gives one."""
     pair = ("spacing_x_mm", "spacing_y_mm")
     columns = pair if any(row[name] for name in pair) else ("pixel_size_mm",) * 2
     if all(row[name].lower() in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-") for name in columns):

@@ -12,18 +12,33 @@ from calipers.errors import CalipersError
 from calipers.images.calibration import Calibration
 from calipers.images.grey import rgb_to_grey
 from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, stack_frames, voxel_sizes
-from calipers.images.limits import check_size
+from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
+from calipers.images.stored_data import check_compressed_data, text_header
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
+_TRAILING_BYTES = 65_536
 
 
 def read_nifti(path: Path) -> Image:
     import nibabel
 
-    nifti = nibabel.load(path, mmap=False, keep_file_open=True)
-    if not isinstance(nifti, nibabel.Nifti1Image):
-        raise CalipersError("not a NIfTI image")
+    with nibabel.openers.Opener(path) as file:
+        block = file.read(nibabel.Nifti2Header.sizeof_hdr)
+        kinds = [
+            kind for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image) if kind.header_class.may_contain_header(block)
+        ]
+        if not kinds:
+            raise CalipersError("the file is damaged, or is not a NIfTI image")
+        header_class = kinds[0].header_class
+        offset = header_class(block[: header_class.sizeof_hdr], check=False)["vox_offset"]
+        check_bytes("the header", offset, MAX_HEADER_BYTES)
+        image = _nifti_image(kinds[0].from_file_map(kinds[0].make_file_map({"image": file}), mmap=False))
+        file.read(_TRAILING_BYTES)  # gzip compares its checksum only on reaching the end
+    return image
+
+
+def _nifti_image(nifti: Any) -> Image:
     header = nifti.header
     columns, rows, slices, times, *components = (*nifti.shape, 1, 1, 1, 1)[: max(5, len(nifti.shape))]
     channels = int(np.prod(components))
@@ -84,6 +99,8 @@ def read_metaimage(path: Path) -> Image:
 def _read_with_itk(path: Path, image_io: str) -> Image:
     import SimpleITK
 
+    header = text_header(path)
+    check_bytes("the header", len(header), MAX_HEADER_BYTES)
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
@@ -96,6 +113,8 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
     if frames_as_channels:
         times, channels = [channels], 1
     _check_axes(columns, rows, slices, int(np.prod(times)), channels)
+    value_count = int(np.prod(sizes)) * reader.GetNumberOfComponents()
+    check_compressed_data(path, header, np.dtype(float).itemsize * value_count + MAX_HEADER_BYTES)
 
     data = SimpleITK.GetArrayFromImage(reader.Execute())
     if frames_as_channels:

@@ -16,7 +16,8 @@ from calipers.images.finding import image_files, is_dicom, natural_key
 from calipers.images.formats import image_suffix
 from calipers.images.reading import damage_reported
 from calipers.images.spacing_table import FILE_HEADINGS
-from calipers.tables import read_table
+from calipers.tables import name_key, read_table
+from calipers.tasks.manifest import PATIENT_HEADINGS, SPLIT_COLUMN, split_of
 
 Case = dict[str, Any]
 
@@ -56,15 +57,16 @@ def files_of_split(source: str | Path, split: str = "train") -> list[Path]:
     source = Path(source)
     if source.is_dir():
         return find_inputs(source)
-    rows = read_table(source, {"file": FILE_HEADINGS, "split": ()}, optional={"split"})
-    return [source.parent / row["file"] for row in rows if row["split"].lower() in (split, "")]
+    rows = read_table(source, {"file": FILE_HEADINGS, **SPLIT_COLUMN}, optional=SPLIT_COLUMN)
+    return [row.existing_path("file") for row in rows if split_of(row) in (split, "")]
 
 
 def find_pairs(folder: Path) -> list[tuple[Path, Path | None]]:
     """Every image under `folder`, with its mask or None.
 
     A mask lies beside its image as NAME_mask (or _gt, _label, _seg, _Annotation), or has the image's
-    name in a folder masks/ or labels/. Of MONAI Label's labels, only labels/final counts.
+    name in a folder masks/ or labels/. Of MONAI Label's labels, only labels/final counts. A folder
+    of DICOM files is one image, a series, if a mask has its name.
     """
     images: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     masks: dict[tuple[str, ...], list[Path]] = defaultdict(list)
@@ -75,6 +77,15 @@ def find_pairs(folder: Path) -> list[tuple[Path, Path | None]]:
         stem, is_mask = _MASK_ENDING.subn("", image_stem(path).casefold())
         place = [name for name in folders if name not in _MASK_FOLDERS | _IMAGE_FOLDERS | {"final"}]
         (masks if is_mask or _MASK_FOLDERS & set(folders) else images)[(*place, stem)].append(path)
+    in_folders = defaultdict(list)
+    for key, found in images.items():
+        in_folders[key[:-1]] += [(key, path) for path in found]
+    for key in [key for key in masks if key not in images]:
+        slices = {name: path.parent for name, path in in_folders[key] if is_dicom(path)}
+        for name in slices:
+            del images[name]
+        if slices:
+            images[key] = sorted(set(slices.values()))
     for key, found in masks.items():
         if len(found) + len(images.get(key, [])) > 2 and key in images:
             raise CalipersError(f"cannot tell which mask is whose among {', '.join(map(str, images[key] + found))}")
@@ -83,12 +94,7 @@ def find_pairs(folder: Path) -> list[tuple[Path, Path | None]]:
 
 def patients_of(images: Sequence[Path], folder: Path) -> list[str]:
     """Each image's patient: from patients.csv, else its DICOM ID, else its path."""
-    listed = {}
-    if (folder / PATIENTS_TABLE).is_file():
-        rows = read_table(
-            folder / PATIENTS_TABLE, {"file": FILE_HEADINGS, "patient": ("patient id", "subject", "exam")}
-        )
-        listed = {_table_key(row["file"]): row["patient"] for row in rows}
+    listed = _listed_patients(folder / PATIENTS_TABLE) if (folder / PATIENTS_TABLE).is_file() else {}
     names = [_table_key(path.relative_to(folder).as_posix()) for path in images]
     ids = list(map(_dicom_patient, images))
     # A number in a folder that holds all of the images is the data set's, as in hc18/.
@@ -105,6 +111,17 @@ def patients_of(images: Sequence[Path], folder: Path) -> list[str]:
     ]
 
 
+def _listed_patients(table: Path) -> dict[str, str]:
+    listed: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for row in read_table(table, {"file": FILE_HEADINGS, "patient": (*PATIENT_HEADINGS, "exam")}):
+        if row["file"] and row["patient"]:
+            patient = spellings.setdefault(name_key(row["patient"]), row["patient"])
+            if listed.setdefault(_table_key(row["file"]), patient) != patient:
+                raise row.error(f"{row['file']} is already listed under another patient")
+    return listed
+
+
 def _dicom_patient(path: Path) -> str:
     first = next(iter(image_files(path)), None) if path.is_dir() else path
     if first is None or not is_dicom(first):
@@ -117,7 +134,7 @@ def _dicom_patient(path: Path) -> str:
 
 
 def _table_key(name: str) -> str:
-    path = Path(name.replace("\\", "/").casefold())
+    path = Path(name_key(name).replace("\\", "/"))
     return (path.parent / image_stem(path)).as_posix()
 
 

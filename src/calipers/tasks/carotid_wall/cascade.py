@@ -14,11 +14,13 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from calipers.errors import CalipersError
+from calipers.files import write_bytes
 from calipers.images import Image
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.labels import Contours
 from calipers.tasks.carotid_wall.result import CarotidResult
 from calipers.transforms.vessel_sections import Section
+from calipers.xml_files import read_xml
 
 CANVAS = 512
 NAMESPACE = "vil.rad.washington.edu"
@@ -104,10 +106,7 @@ def _vessel_name(path: Path) -> str:
 
 
 def _parse(path: Path, root_name: str) -> Element:
-    try:
-        root = ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
-        raise CalipersError(f"{path.name} is not well-formed XML: {error}") from error
+    root = read_xml(path)
     if root.tag.rpartition("}")[2] != root_name:
         raise CalipersError(f"{path.name} is not a CASCADE file: its root element is {root.tag}, not {root_name}")
     return root
@@ -179,7 +178,6 @@ def write_cascade(image: Image, result: CarotidResult, folder: Path) -> Path:
         external = [measured for measured in carotid.branches if measured.branch.name == "external"]
         for artery, branches in (("ICA", carotid.main_branches), ("ECA", external)):
             target = folder / f"{FOLDER_PREFIX}{artery}{side[0].upper()}"
-            target.mkdir(parents=True, exist_ok=True)
             sections = {
                 canvas.position(section.slice): section for each in branches for section in each.branch.sections
             }
@@ -235,4 +233,4 @@ def _add_texts(parent: Element, texts: dict[str, str]) -> None:
 
 def _save(root: Element, path: Path) -> None:
     ElementTree.indent(root)
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    write_bytes(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ import numpy as np
 from calipers.errors import CalipersError, errors_about
 from calipers.images import read_image, read_mask
 from calipers.images.finding import image_files
-from calipers.tables import read_table
 from calipers.tasks.carotid_wall.cascade import is_artery_folder, read_cascade
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.labels import Contours, LabelledScan
+from calipers.tasks.manifest import MANIFEST_NAME, read_manifest
 from calipers.tasks.pairs import paired_cases
 from calipers.transforms.cross_sections import standardise
 from calipers.transforms.vessel_sections import LUMEN, WALL, sections_in_mask
@@ -24,13 +24,6 @@ from calipers.transforms.vessel_sections import LUMEN, WALL, sections_in_mask
 Case = Mapping[str, Any]
 
 CROP_PX = 64
-MANIFEST_COLUMNS = {
-    "image": ("file", "scan"),
-    "label": ("mask", "segmentation"),
-    "patient": ("subject", "patient_id"),
-    "split": ("set",),
-}
-_SPLITS = {"": "", "train": "train", "training": "train", "val": "val", "validation": "val", "test": "test"}
 
 
 def labelled_cases(folder: str | Path) -> list[Case]:
@@ -38,8 +31,10 @@ def labelled_cases(folder: str | Path) -> list[Case]:
     folder = Path(folder)
     if not folder.is_dir():
         raise CalipersError(f"{folder} is not a folder")
-    manifest = folder / "manifest.csv"
-    found = _listed(manifest) if manifest.exists() else _challenge_cases(folder) or paired_cases(folder)
+    if (folder / MANIFEST_NAME).exists():
+        found: Sequence[Case] = [case for case, _ in read_manifest(folder / MANIFEST_NAME)]
+    else:
+        found = _challenge_cases(folder) or paired_cases(folder)
     cases = [case for case in found if case["label"]]
     if not cases:
         raise CalipersError(
@@ -47,19 +42,6 @@ def labelled_cases(folder: str | Path) -> list[Case]:
             "NAME_gt.nii.gz, folders images/ and labels/, or a manifest.csv with the columns patient, image and label"
         )
     return cases
-
-
-def _listed(manifest: Path) -> Iterator[Case]:
-    for row in read_table(manifest, MANIFEST_COLUMNS, optional=("split",)):
-        paths = {column: manifest.parent / row[column].replace("\\", "/") for column in ("image", "label")}
-        for column, path in paths.items():
-            if not row[column] or not path.exists():
-                raise row.error(f"the {column} {row[column]!r} does not exist")
-        if (split := _SPLITS.get(row["split"].lower())) is None:
-            raise row.error(f"the split must be train, val or test, not {row['split']!r}")
-        if not (patient := row["patient"].casefold()):
-            raise row.error("the patient is missing, and cases are split by patient")
-        yield {"image": str(paths["image"]), "label": str(paths["label"]), "patient": patient, "split": split}
 
 
 def _challenge_cases(folder: Path) -> list[Case]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from calipers.errors import CalipersError
 from calipers.images import image_stem
 from calipers.images.spacing_table import FILE_HEADINGS
-from calipers.tables import read_table
+from calipers.tables import name_key, read_table
 from calipers.tasks.left_ventricle.measuring import for_review
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.view_names import PHASE_HEADINGS, VIEW_HEADINGS, phase_of, view_of
@@ -48,11 +47,9 @@ class HeartExams:
         self._exams: dict[str, tuple[str, list[_Entry]]] = {}
         self._by_stem: dict[str, list[tuple[Path, Result]]] = {}
         for row in read_table(table, _COLUMNS, optional={"phase"}):
-            for column in ("exam", "file", "view"):
-                if not row[column]:
-                    raise row.error(f"{column} is empty")
+            row.require("exam", "file", "view")
             entry = _Entry(row["file"].replace("\\", "/"), view_of(row), phase_of(row))
-            _, entries = self._exams.setdefault(_folded(row["exam"]).rstrip("."), (row["exam"], []))
+            _, entries = self._exams.setdefault(name_key(row["exam"]).rstrip("."), (row["exam"], []))
             if entry in entries:
                 continue
             for other in entries:
@@ -107,11 +104,11 @@ class HeartExams:
         found: list[Result] = []
         for folder in (self._folder, Path()):
             found = found or [result for path, result in candidates if path == (folder / entry.name).resolve()]
-        ending = f"/{_folded(entry.name).removeprefix('./')}"
+        ending = f"/{name_key(entry.name).removeprefix('./')}"
         found = found or [
             result
             for path, result in candidates
-            if any(_folded(each.as_posix()).endswith(ending) for each in (path, path.with_name(image_stem(path))))
+            if any(name_key(each.as_posix()).endswith(ending) for each in (path, path.with_name(image_stem(path))))
         ]
         if len(found) != 1:
             problem = "matches several inputs; give more of its path" if found else "is not among the inputs"
@@ -146,8 +143,4 @@ def _measured(exam: VentricleResult, views: Mapping[str, Mapping[str, Cavity]]) 
 
 
 def _stem(name: str | Path) -> str:
-    return _folded(image_stem(Path(name)))
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    return name_key(image_stem(Path(name)))

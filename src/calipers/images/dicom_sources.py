@@ -1,0 +1,47 @@
+"""The DICOM instance and frame that each of an image's frames or slices came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pydicom import Dataset, uid
+
+from calipers.errors import CalipersError
+from calipers.images import dicom_tags as tags
+from calipers.images.dicom_geometry import plane_of, stack_planes
+from calipers.images.image import Image
+
+_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFrame:
+    """An instance's header, and a frame of it counted from one, as DICOM does."""
+
+    header: Dataset
+    number: int
+
+    @property
+    def instance_uid(self) -> str:
+        return tags.text(self.header, "SOPInstanceUID")
+
+    @property
+    def is_multi_frame(self) -> bool:
+        """Whether a reference to it names the frame."""
+        kind = uid.UID(self.header.SOPClassUID).name
+        return tags.frame_count(self.header) > 1 or "Multi-frame" in kind or "Enhanced" in kind
+
+
+def source_frames(image: Image) -> list[SourceFrame]:
+    """One for each of `image.pixels`, in that order."""
+    if image.path is None or not image.format.startswith("dicom"):
+        raise CalipersError(f"DICOM results must refer to a DICOM image, and this one is {image.format.upper()}")
+    headers = [tags.open_dicom(path, leave_pixels=True) for path in image.slice_files or [image.path]]
+    if missing := [keyword for keyword in _UIDS if not all(tags.text(header, keyword) for header in headers)]:
+        raise CalipersError(f"the DICOM image has no {missing[0]}, so nothing can refer to it")
+    if image.slice_files:
+        return [SourceFrame(header, 1) for header in headers]
+    order = list(range(len(image.pixels)))
+    if image.slice_spacing_mm and all(planes := [plane_of(headers[0], frame) for frame in order]) and len(order) > 1:
+        order = stack_planes([*filter(None, planes)], [f"frame {frame + 1}" for frame in order])[0].tolist()
+    return [SourceFrame(headers[0], frame + 1) for frame in order]
