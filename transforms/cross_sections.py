@@ -6,6 +6,7 @@ from the centre of its first voxel, and a place in a slice is the complex number
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -72,12 +73,16 @@ class View:
         heights = z_mm + (np.arange(self.planes) - (self.planes - 1) / 2) * self.plane_step_mm
         positions = heights, self.axis(centre.imag, rows), self.axis(centre.real, columns)
         widths = self.slab_mm, self.pixel_mm, self.pixel_mm
-        (z_span, z_weights), (y_span, y_weights), (x_span, x_weights) = (
-            _interpolation(*axis)
-            for axis in zip(positions, widths, volume.voxels.shape, volume.spacing_mm, strict=True)
+        spans, taps, weights = zip(
+            *map(_interpolation, positions, widths, volume.voxels.shape, volume.spacing_mm), strict=True
         )
-        block = volume.voxels[z_span, y_span, x_span].astype(np.float32)
-        planes = y_weights @ np.tensordot(z_weights, block, 1) @ x_weights.T
+        planes = volume.voxels[spans]
+        # Each turn resamples the first axis and moves it last. Matrix products would start BLAS's threads,
+        # which take the cores from the networks, and round differently with their number.
+        for axis_taps, axis_weights in zip(taps, weights, strict=True):
+            gathered = planes[axis_taps].astype(np.float32, order="C", copy=False)
+            planes = np.einsum("it,itjk->ijk", axis_weights, gathered).transpose(1, 2, 0)
+        planes = np.ascontiguousarray(planes)
         inside_y, inside_x = (
             abs(positions[axis] - volume.extent_mm[axis] / 2) <= (volume.extent_mm[axis] + volume.spacing_mm[axis]) / 2
             for axis in (1, 2)
@@ -85,13 +90,20 @@ class View:
         return standardise(planes, np.outer(inside_y, inside_x), self.contrast_mm / self.pixel_mm)
 
 
-def _interpolation(positions: np.ndarray, width: float, count: int, spacing: float) -> tuple[slice, np.ndarray]:
-    """The voxels needed along one axis, and weights that interpolate linearly, averaging where voxels are finer."""
+def _interpolation(
+    positions: np.ndarray, width: float, count: int, spacing: float
+) -> tuple[slice, np.ndarray, np.ndarray]:
+    """The span of voxels needed along one axis, each position's taps in it, and their weights.
+
+    The weights interpolate linearly, and average where voxels are finer than `width`.
+    """
     reach = max(width / spacing, 1)
-    indices = np.clip(positions / spacing, 0, count - 1)
-    span = slice(max(int(indices[0] - reach), 0), min(int(indices[-1] + reach) + 1, count))
-    weights = np.maximum(1 - abs(np.arange(span.start, span.stop) - indices[:, None]) / reach, 0)
-    return span, (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    indices = np.clip(positions / spacing, 0, count - 1)[:, None]
+    taps = np.floor(indices - reach).astype(int) + 1 + np.arange(math.ceil(2 * reach))
+    weights = np.maximum(1 - abs(taps - indices) / reach, 0) * ((taps >= 0) & (taps < count))
+    taps = taps.clip(0, count - 1)
+    span = slice(taps[0, 0], taps[-1, -1] + 1)
+    return span, taps - span.start, (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
 
 def standardise(planes: np.ndarray, inside: np.ndarray | None = None, contrast_px: float = 0.0) -> np.ndarray:

@@ -14,6 +14,7 @@ import numpy as np
 LUMEN, WALL = 1, 2
 ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False)
 RAYS = np.exp(1j * ANGLES)
+_SMOOTHING = cv2.getGaussianKernel(9, 1.5).ravel()
 SPECK_MM2 = 1.5  # A smaller lumen that shares a wall with a larger one is taken for part of that wall.
 
 
@@ -131,10 +132,9 @@ def _radii(coverage: np.ndarray, centre_px: np.ndarray, pixel_mm: tuple[float, f
     samples = cv2.remap(
         coverage.astype(np.float32), map_x.astype(np.float32), map_y.astype(np.float32), cv2.INTER_LINEAR
     )
-    squares = 2 * step * samples @ distances
+    squares = 2 * step * np.einsum("ij,j->i", samples, distances)
     # Smoothing the squares keeps the area, and removes the pixels' staircase.
-    weights = cv2.getGaussianKernel(9, 1.5).ravel()
-    return np.sqrt(np.convolve(np.pad(squares, 4, mode="wrap"), weights, mode="valid"))
+    return np.sqrt(np.convolve(np.concatenate([squares[-4:], squares, squares[:4]]), _SMOOTHING, mode="valid"))
 
 
 def paint_sections(mask: np.ndarray, sections: list[Section], pixel_mm: tuple[float, float]) -> None:

@@ -16,6 +16,8 @@ from calipers.transforms.vessel_sections import Section, trace_sections
 MOST_VESSELS_IN_A_SLICE = 3
 SEED_TOLERANCE_MM = 2.0  # A seed this far outside a wall still means that vessel.
 VIEW_MARGIN_MM = 2.5  # A view is reused for a vessel that stays this far from its edges.
+STEADY_RADII_MM = 0.4  # Sections whose radii differ by less have the same shape.
+STEADY_COURSE_MM = 0.5  # A vessel this near its expected place strays an eighth as far from a straight line.
 
 
 class Follower:
@@ -36,12 +38,16 @@ class Follower:
         if start is None:
             return []
         found: dict[int, list[Section]] = defaultdict(list, {start.slice: [start]})
-        queue = deque([start])
+        queue: deque[tuple[Section, Section | None, int]] = deque([(start, None, 1), (start, None, -1)])
         while queue:
-            section = queue.popleft()
-            level = self.levels.index(section.slice)
-            for onward in (self.levels[level + 1 :], self.levels[:level][::-1]):
-                queue += self._add(found, self._next_sections(section, onward))
+            section, last, direction = queue.popleft()
+            onward = self.levels[self.levels.index(section.slice) :: direction][1:]
+            if last and (landing := self._leap(last, section, onward)):
+                self._add(found, [section.towards(landing, onward[0], interpolated=False)])
+                queue += [(new, section, direction) for new in self._add(found, [landing])]
+                continue
+            for new in self._add(found, self._next_sections(section, onward)):
+                queue += [(new, section, direction), (new, None, -direction)]
         for below, above in pairwise(self.levels):
             if len(found[below]) != len(found[above]):
                 for index in range(below + 1, above):
@@ -57,6 +63,19 @@ class Follower:
                 # A seed at the edge of a large vessel leaves part of it out of view.
                 return next(iter(self._continuations(nearest, index)), None)
         return None
+
+    def _leap(self, last: Section, section: Section, onward: list[int]) -> Section | None:
+        """The section two levels on, if the vessel runs so steadily that the level between can be interpolated."""
+        # Only odd levels are passed over, so that two branches in one view pass over the same ones.
+        if len(onward) < 2 or onward[0] % (2 * self.stride) == 0 or not _same_shape(last, section):
+            return None
+        if abs(onward[1] - section.slice) * self.slice_mm > 2 * self.steps.section_step_mm:
+            return None
+        landings = self._continuations(section, onward[1])
+        if len(landings) != 1 or not _same_shape(section, landings[0]):
+            return None
+        expected = last.towards(section, onward[1], interpolated=True).centre
+        return landings[0] if abs(landings[0].centre - expected) < STEADY_COURSE_MM else None
 
     def _next_sections(self, section: Section, onward: list[int]) -> list[Section]:
         for index in onward:
@@ -99,6 +118,10 @@ class Follower:
                 level.append(section)
                 added.append(section)
         return added
+
+
+def _same_shape(one: Section, other: Section) -> bool:
+    return bool(max(abs(one.lumen - other.lumen).max(), abs(one.outer - other.outer).max()) < STEADY_RADII_MM)
 
 
 def _same_vessel(one: Section, other: Section) -> bool:

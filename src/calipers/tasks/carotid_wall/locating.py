@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -12,10 +15,16 @@ from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_branches import Chains, mean_x
 from calipers.transforms.vessel_sections import RAYS
 
-MOST_SEEDS = 10
+MOST_ROUNDS = 6  # Each tries a seed on either side.
+THREADS = 2  # One prepares an input or traces an output while the network runs for the other.
 SURROUND_MM = 1.2
 THICKEST_GUESS_MM = 1.4  # Where it sees no wall, the segmenter draws one of about 1 mm.
 MEMORY = 0.85  # What a level passes on to the next when evidence is gathered along a vessel.
+
+
+class Seed(NamedTuple):
+    level: int
+    place: complex
 
 
 class LumenMap:
@@ -27,8 +36,13 @@ class LumenMap:
         self.slices = np.unique(((np.arange(count) + 0.5) * len(volume.voxels) / count).astype(int))
         # With a margin, as in training, where the view mostly reaches past the scan.
         rows, columns = (16 * int(size / view.pixel_mm / 16 + 2) for size in extent[1:])
-        views = (view.cut(volume, i * volume.spacing_mm[0], volume.middle, (rows, columns)) for i in self.slices)
-        self.probability = np.stack([predict("locator", image[None])[0][0, 0] for image in views])
+
+        def look(index: int) -> np.ndarray:
+            image = view.cut(volume, index * volume.spacing_mm[0], volume.middle, (rows, columns))
+            return predict("locator", image[None])[0][0, 0]
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            self.probability = np.stack(list(pool.map(look, self.slices)))
         y = view.axis(volume.middle.imag, rows).reshape(-1, 2).mean(1)
         x = view.axis(volume.middle.real, columns).reshape(-1, 2).mean(1)
         self.places = x + 1j * y[:, None]
@@ -67,27 +81,42 @@ def _gather(probability: np.ndarray) -> np.ndarray:
     return total
 
 
-def find_carotids(lumens: LumenMap, follower: Follower) -> list[Chains]:
+def find_carotids(lumens: LumenMap, volume: AxialVolume, predict: Predict, steps: Steps) -> list[Chains]:
     """The chains of none, one or two arteries, the patient's right first."""
-    volume, steps = follower.volume, follower.steps
     promise = lumens.persistence()
     shortest = min(steps.shortest_artery_mm / volume.spacing_mm[0], len(volume.voxels) / 2)
     arteries: list[Chains] = []
-    for _ in range(MOST_SEEDS):
-        level, row, column = np.unravel_index(promise.argmax(), promise.shape)
-        if promise[level, row, column] < steps.least_support:
+
+    def follow(seed: Seed) -> Chains:
+        # With a follower of its own, so that its answer does not depend on the other thread.
+        return Follower(volume, predict, steps).follow(lumens.slices[seed.level], seed.place)
+
+    for _ in range(MOST_ROUNDS):
+        if not (seeds := _best_seeds(promise, lumens.places, steps)):
             break
-        seed = lumens.places[row, column]
-        chains = follower.follow(lumens.slices[level], seed)
-        promise[level, abs(lumens.places - seed) < 5] = 0
-        promise[lumens.near(chains, 3.0)] = 0
-        if len(_slices(chains)) >= shortest and lumens.support(chains) >= steps.least_support:
-            _place(chains, arteries, steps.least_apart_mm)
+        with ThreadPoolExecutor(THREADS) as pool:
+            vessels = list(pool.map(follow, seeds))
+        for seed, chains in zip(seeds, vessels, strict=True):
+            promise[seed.level, abs(lumens.places - seed.place) < 5] = 0
+            promise[lumens.near(chains, 3.0)] = 0
+            if len(_slices(chains)) >= shortest and lumens.support(chains) >= steps.least_support:
+                _place(chains, arteries, steps.least_apart_mm)
         if len(arteries) == 2:  # Only what carries an artery on past a long gap is still wanted.
             promise[np.isin(lumens.slices, list(_slices(arteries[0]) & _slices(arteries[1])))] = 0
     if not any(_shows_wall(artery, volume, steps) for artery in arteries):
         return []
     return sorted(arteries, key=mean_x)
+
+
+def _best_seeds(promise: np.ndarray, places: np.ndarray, steps: Steps) -> list[Seed]:
+    """The most promising cell, and the most promising one across the neck from it, if they promise enough."""
+    seeds = []
+    for _ in range(2):
+        level, row, column = np.unravel_index(promise.argmax(), promise.shape)
+        if promise[level, row, column] >= steps.least_support:
+            seeds.append(Seed(int(level), places[row, column]))
+        promise = promise * (abs(places.real - places[row, column].real) > 2 * steps.least_apart_mm)
+    return seeds
 
 
 def _shows_wall(chains: Chains, volume: AxialVolume, steps: Steps) -> bool:

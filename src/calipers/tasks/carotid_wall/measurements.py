@@ -79,9 +79,9 @@ def _course_slope(centroids: np.ndarray, slice_mm: float) -> np.ndarray:
 def distances_to_contour(points: np.ndarray, contour: np.ndarray) -> np.ndarray:
     """From each point, x + iy, to the nearest place on a closed polygon."""
     edges = np.roll(contour, -1) - contour
-    offsets = points[:, None] - contour
-    along = np.clip((offsets * edges.conj()).real / (abs(edges) ** 2 + 1e-12), 0, 1)
-    return abs(offsets - along * edges).min(axis=1)
+    x, y = points.real[:, None] - contour.real, points.imag[:, None] - contour.imag
+    along = ((x * edges.real + y * edges.imag) / (abs(edges) ** 2 + 1e-12)).clip(0, 1)
+    return np.sqrt(((x - along * edges.real) ** 2 + (y - along * edges.imag) ** 2).min(axis=1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,7 @@ def find_and_measure(image: Image, model: Model) -> CarotidResult:
     """Find both carotids with no clicks, and measure them."""
     frame, steps = AxialFrame.of(image), Steps.read(model.steps)
     lumens = LumenMap(frame.volume, model.predict, steps)
-    arteries = find_carotids(lumens, Follower(frame.volume, model.predict, steps))
+    arteries = find_carotids(lumens, frame.volume, model.predict, steps)
     if not arteries:
         return CarotidResult.of(frame, {}, ["no carotid artery was found; if one is there, give a seed in its lumen"])
     other_x = lumens.other_carotid_x(mean_x(arteries[0]), steps) if len(arteries) == 1 else None
