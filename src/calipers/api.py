@@ -35,7 +35,7 @@ def measure(  # type: ignore[misc]
     model: str | Path | None = None,
     age_days: float | None = None,
     seeds: Sequence[Point] = (),
-    device: str = "cpu",
+    device: str | None = None,
 ) -> Result:
     """Outline and measure one image.
 
@@ -47,7 +47,7 @@ def measure(  # type: ignore[misc]
         model: A shipped bundle's name or a trained bundle's folder. It stays loaded between calls.
         age_days: For the fetal head, a gestational age known from elsewhere, which gives the centile.
         seeds: For the carotid wall, (column, row, slice) points in the lumens to follow.
-        device: "cpu", or a torch device such as "cuda".
+        device: "cpu", or a torch device such as "cuda". By default, CUDA if it is there; `result.device` says.
 
     Returns:
         The task's result: `status`, `reason`, `mask`, and an attribute for each column of results.csv.
@@ -70,7 +70,7 @@ def measure(  # type: ignore[misc]
 
 
 @lru_cache(maxsize=4)
-def _loaded(folder: Path, version: object, device: str) -> Model:
+def _loaded(folder: Path, version: object, device: str | None) -> Model:
     return Model(Bundle.read(folder), device=device)
 
 

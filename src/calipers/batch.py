@@ -2,35 +2,37 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
 
-import cv2
-
-from calipers.bundles.bundle import Bundle
-from calipers.bundles.model import Model
+from calipers import __version__
+from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
+from calipers.cohort import folder
+from calipers.cohort.cluster import on_cluster
+from calipers.cohort.dispatch import Done
+from calipers.cohort.jobs import Job, Outcome, Plan, digest, input_stamps
+from calipers.cohort.journal import JOURNAL_NAME, Journal, open_journal
+from calipers.cohort.local import on_this_machine
 from calipers.errors import CalipersError
-from calipers.images import Image, SpacingTable, as_spacing, find_inputs, read_image
-from calipers.machine import core_count
+from calipers.images import SpacingTable, as_spacing, find_inputs
+from calipers.images.spacing_table import TABLE_SOURCE
 from calipers.outputs import saving
+from calipers.outputs.faults import disk_faults_explained
+from calipers.outputs.report import Case, write_report
+from calipers.outputs.summary import ROWS_SHOWN, Summary
 from calipers.outputs.table import open_table
 from calipers.progress import with_progress
-from calipers.tasks.result import STATUSES, Result
-from calipers.tasks.task import Prompts, Task
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-
-_ROWS_SHOWN = 12
+from calipers.tasks.result import MEASURED, Result
+from calipers.tasks.task import Exams, Prompts, Task
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How a batch is calibrated, and what it writes."""
+    """How a batch is calibrated, where it runs, and what it writes. No `device` means the best there is."""
 
     out: Path
     save: frozenset[str]
@@ -38,114 +40,41 @@ class Settings:
     spacing_csv: Path | None = None
     exams: Path | None = None
     prompts: Prompts = field(default_factory=Prompts)
-    device: str = "cpu"
-
-
-@dataclass
-class Summary:
-    """What a batch did, for the person who started it."""
-
-    out: Path
-    statuses: Counter[str] = field(default_factory=Counter)
-    unsaved: int = 0
-    unlisted: int = 0
-    uncalibrated: int = 0
-    has_overlays: bool = False
-    first_rows: list[str] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        more = self.statuses.total() - len(self.first_rows)
-        lines = [*self.first_rows, *([f"… and {more} more"] if more else [])]
-        lines.append(", ".join(f"{self.statuses[status]} {status}" for status in STATUSES if self.statuses[status]))
-        if self.unsaved:
-            lines.append(f"{self.unsaved} with an output that could not be saved; see their reason")
-        if self.unlisted:
-            lines.append(f"{self.unlisted} not in the spacing table; these kept their own calibration, or none")
-        if self.uncalibrated:
-            lines.append(
-                f"{self.uncalibrated} without a pixel size, so no millimetres; see --spacing and --spacing-csv"
-            )
-        lines.append(f"Results:  {self.out / saving.TABLE_NAME}")
-        if self.has_overlays:
-            lines.append(f"Overlays: {self.out / 'overlays'}")
-        return "\n".join(lines)
-
-
-class _Outcome(NamedTuple):
-    result: Result
-    saved: dict[str, str]
-    unlisted: bool = False
+    device: str | None = None
+    cluster: str | None = None
 
 
 def list_inputs(task: Task, inputs: Sequence[str | Path], out: Path) -> list[Path]:
     """The task's inputs, without an earlier run's masks and overlays."""
-    earlier = saving.output_folders(task, out) if (out / saving.TABLE_NAME).exists() else []
-    paths = find_inputs(inputs, task.reads_series, skip=earlier)
+    used = any((out / name).exists() for name in (saving.TABLE_NAME, JOURNAL_NAME))
+    paths = find_inputs(inputs, task.reads_series, skip=saving.output_folders(task, out) if used else [])
     if not paths:
         raise CalipersError(f"no images found in {', '.join(map(str, inputs))}")
     return paths
 
 
 def measure_batch(task: Task, bundle: Bundle, paths: Sequence[Path], settings: Settings) -> Summary:
-    """Write results.csv, one row an input in the given order. A file that fails gets an `error` row."""
+    """Write results.csv, one row an input in the given order. A file that fails gets an `error` row.
+
+    What an earlier run into the same folder finished, and still holds, is not measured again.
+    """
     _check(task, settings)
-    spacing_table = SpacingTable(settings.spacing_csv) if settings.spacing_csv else None
     exams = task.read_exams(settings.exams) if task.read_exams and settings.exams else None
-    workers = max(1, min(core_count(), len(paths), task.files_at_once or len(paths)))
-    model = Model(bundle, threads=core_count() // workers, device=settings.device)
-
-    earlier = [folder for folder in saving.output_folders(task, settings.out) if folder.is_dir()]
-
-    def measure_file(job: tuple[Path, str]) -> _Outcome:
-        path, stem = job
-        for folder in earlier:
-            saving.remove_outputs(task, folder, stem)
-        try:
-            image = read_image(path)
-            calibrated = _calibrated(image, settings, spacing_table)
-            result = task.measure(calibrated, model, settings.prompts)
-            saved = saving.save_outputs(task, calibrated, result, settings.out, stem, settings.save)
-            cells = {
-                kind: paths[0].relative_to(settings.out).as_posix() for kind, paths in saved.paths.items() if paths
-            }
-            if saved.failures:
-                cells["reason"] = "; ".join(filter(None, [result.reason, *saved.failures]))
-            return _Outcome(result, cells, spacing_table is not None and calibrated is image)
-        except Exception as error:  # one file must never end a cohort's run
-            reason = str(error) if isinstance(error, CalipersError) else f"{type(error).__name__}: {error}"
-            return _Outcome(Result(status="error", reason=reason, file=str(path), model=bundle.name), {})
-
-    summary = Summary(settings.out)
-    with open_table(settings.out / saving.TABLE_NAME, saving.table_columns(task)) as add_row:
-        outcomes = map_in_order(measure_file, zip(paths, saving.unique_stems(paths), strict=True), workers)
-        for outcome in with_progress(outcomes, task.name, len(paths)):
-            _record(task, outcome, add_row, summary)
-            if exams:
-                exams.add(Path(outcome.result.file), outcome.result)
-        for result in exams.results() if exams else ():
-            _record(task, _Outcome(result, {}), add_row, summary)
+    plan = _plan(bundle, settings)
+    jobs = _jobs(plan, paths, settings)
+    if not (plan.out / JOURNAL_NAME).exists():
+        folder.check_ownership(plan, ())  # before leaving a journal in someone else's folder
+    with disk_faults_explained(settings.out), open_journal(plan.out) as journal:
+        folder.check_ownership(plan, journal.kinds())
+        pending, stale = folder.split_work(plan, jobs, journal)
+        summary = Summary(settings.out, resumed=len(jobs) - len(pending))
+        with _workers(plan, pending, settings.cluster) as finishing:
+            folder.clear(plan, stale, journal)
+            outcomes = with_progress(_in_order(plan, jobs, pending, finishing, journal), task.name, len(jobs))
+            exam_outcomes = _write_table(plan, zip(jobs, outcomes, strict=True), exams, summary)
+        if saving.REPORT in plan.save:
+            _write_report(plan, jobs, journal, exam_outcomes, summary)
     return summary
-
-
-def map_in_order(function: Callable[[Item], Answer], items: Iterable[Item], workers: int) -> Iterator[Answer]:
-    """Like `map` on several threads, with few answers waiting so that memory stays flat."""
-    if workers == 1:
-        yield from map(function, items)
-        return
-    pool = ThreadPoolExecutor(workers)
-    opencv_threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)  # the cores are taken
-    waiting: deque[Future[Answer]] = deque()
-    try:
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-        cv2.setNumThreads(opencv_threads)
 
 
 def _check(task: Task, settings: Settings) -> None:
@@ -157,33 +86,114 @@ def _check(task: Task, settings: Settings) -> None:
             raise CalipersError("give a spacing or a spacing table, not both")
         for size_mm in settings.spacing_mm if isinstance(settings.spacing_mm, Sequence) else [settings.spacing_mm]:
             as_spacing(size_mm)
-    table = settings.out / saving.TABLE_NAME
-    if table.exists():
-        with table.open("rb") as file:
-            if not b"file,status,reason,".startswith(file.read(19)):
-                raise CalipersError(f"{table} was not written by Calipers, and would be lost; choose another folder")
-        return
-    for folder in saving.output_folders(task, settings.out):
-        if folder.is_dir() and any(folder.iterdir()):
-            raise CalipersError(f"{folder} holds files that Calipers did not write; choose another output folder")
 
 
-def _calibrated(image: Image, settings: Settings, table: SpacingTable | None) -> Image:
-    if settings.spacing_mm is not None:
-        return image.with_spacing(settings.spacing_mm, "given")
-    return table.apply(image) if table else image
+def _plan(bundle: Bundle, settings: Settings) -> Plan:
+    return Plan(
+        version=__version__,
+        bundle=bundle,
+        shipped=bundle.folder.parent == SHIPPED_FOLDER.resolve(),
+        weights_sha256=bundle.weights_sha256,
+        device=settings.device,
+        prompts=settings.prompts,
+        save=settings.save,
+        out=settings.out.absolute(),
+        working_folder=Path.cwd(),
+    )
 
 
-def _record(task: Task, outcome: _Outcome, add_row: Callable[[dict[str, Any]], None], summary: Summary) -> None:
-    result = outcome.result
-    add_row({**saving.table_row(task, result), **outcome.saved})
-    measured = result.status in ("ok", "review")
-    summary.statuses[result.status] += 1
-    summary.unsaved += "reason" in outcome.saved
-    summary.unlisted += outcome.unlisted
-    summary.uncalibrated += measured and result.spacing_source.startswith("none")
-    summary.has_overlays |= "overlay" in outcome.saved
-    if len(summary.first_rows) < _ROWS_SHOWN:
-        words = "; ".join(filter(None, [task.headline(result) if measured else "", result.reason]))
-        line = f"{result.status:8} {Path(result.file).name}: {words}"
+def _jobs(plan: Plan, paths: Sequence[Path], settings: Settings) -> list[Job]:
+    table = SpacingTable(settings.spacing_csv) if settings.spacing_csv else None
+    shared, source = digest(plan.model_digest(), vars(plan.prompts)), "given" if table is None else TABLE_SOURCE
+    jobs = []
+    for path, stem in zip(paths, saving.unique_stems(paths), strict=True):
+        spacing_mm, fault, stamps = settings.spacing_mm, "", input_stamps(path)
+        try:
+            spacing_mm = spacing_mm if table is None else table.lookup(path)
+        except CalipersError as error:
+            fault = str(error)
+        key = digest(shared, str(path), stem, stamps, spacing_mm and (spacing_mm, source), fault)
+        jobs.append(Job(str(path), stem, key, sum(stamp[0] for stamp in stamps), spacing_mm, source, fault))
+    return jobs
+
+
+def _workers(plan: Plan, jobs: Sequence[Job], cluster: str | None) -> AbstractContextManager[Iterator[Done]]:
+    if not jobs:
+        return nullcontext(iter(()))
+    return on_cluster(plan, jobs, cluster) if cluster else on_this_machine(plan, jobs)
+
+
+def _in_order(
+    plan: Plan, jobs: Sequence[Job], pending: Sequence[Job], finishing: Iterator[Done], journal: Journal
+) -> Iterator[Outcome]:
+    """Jobs finish in any order. Each is recorded at once, and waits in the journal for its turn."""
+    unfinished = {job.stem for job in pending}
+    for job in jobs:
+        while job.stem in unfinished:
+            done = next(finishing)
+            for failed in (each for each, outcome in done if outcome.status == "error"):
+                for kind in journal.kinds():
+                    saving.remove_outputs(plan.task, plan.out, kind, failed.stem)
+            journal.add(done)
+            unfinished.difference_update(each.stem for each, _ in done)
+        yield journal[job]
+
+
+def _write_table(
+    plan: Plan, outcomes: Iterable[tuple[Job, Outcome]], exams: Exams | None, summary: Summary
+) -> list[Outcome]:
+    """Returns the exams' outcomes, whose rows come last."""
+    task = plan.task
+    with open_table(plan.out / saving.TABLE_NAME, saving.table_columns(task)) as add_row:
+        for job, outcome in outcomes:
+            saved = {kind: outcome.main_file(kind) for kind in ("mask", "overlay") if kind in plan.save}
+            if outcome.failures:  # the mask stands in for an export that failed
+                saved["mask"] = outcome.main_file("mask")
+            add_row({**outcome.row, "reason": outcome.reason, **saved})
+            _count(outcome, summary)
+            summary.has_overlays |= bool(saved.get("overlay"))
+            unlisted = job.spacing_source == TABLE_SOURCE and job.spacing_mm is None
+            summary.unlisted += unlisted and outcome.status != "error"
+            if exams:
+                exams.add(Path(job.file), _for_exam(task, outcome))
+        exam_outcomes = [Outcome.of(task, result) for result in (exams.results() if exams else ())]
+        for outcome in exam_outcomes:
+            add_row(outcome.row)
+            _count(outcome, summary)
+    return exam_outcomes
+
+
+def _for_exam(task: Task, outcome: Outcome) -> Result:
+    if task.from_exam_record and outcome.exam_record:
+        return task.from_exam_record(outcome.row, outcome.exam_record)
+    return Result(status=outcome.row["status"], reason=outcome.reason)
+
+
+def _count(outcome: Outcome, summary: Summary) -> None:
+    summary.statuses[outcome.status] += 1
+    summary.unsaved += bool(outcome.failures)
+    summary.uncalibrated += outcome.status in MEASURED and outcome.row["spacing_source"].startswith("none")
+    summary.devices.update(filter(None, [outcome.device]))
+    if len(summary.first_rows) < ROWS_SHOWN:
+        words = "; ".join(filter(None, [outcome.headline, outcome.reason]))
+        line = f"{outcome.status:8} {Path(outcome.row['file']).name}: {words}"
         summary.first_rows.append("".join(letter if letter.isprintable() else "?" for letter in line))
+
+
+def _write_report(plan: Plan, jobs: Sequence[Job], journal: Journal, exams: list[Outcome], summary: Summary) -> None:
+    # Folders that all the inputs share tell the reader nothing, and may name a person.
+    common = os.path.commonprefix([job.file for job in jobs]).rfind(os.sep) + 1  # noqa: RUF071
+
+    def case(outcome: Outcome, name: str) -> Case:
+        figures = outcome.main_file(saving.REPORT)
+        return Case(name, outcome.status, outcome.headline, outcome.reason, plan.out / figures if figures else None)
+
+    measured = (outcome.row for job in jobs if (outcome := journal[job]).status in MEASURED)
+    overview = plan.task.batch_figures(measured, plan.prompts) if plan.task.batch_figures else []
+    cases = chain(
+        (case(outcome, f"Exam {outcome.row['file']}") for outcome in exams),
+        (case(journal[job], job.file[common:]) for job in jobs),
+    )
+    facts = {"Task": plan.task.name, "Model": plan.bundle.name, "Weights": plan.weights_sha256[:12]}
+    write_report(facts, summary, overview, cases)
+    summary.has_report = True

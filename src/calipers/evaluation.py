@@ -9,7 +9,7 @@ from typing import Any
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.model import Model
 from calipers.errors import CalipersError
-from calipers.files import write_json
+from calipers.files import replacing, write_json
 from calipers.outputs.saving import unique_stems
 from calipers.outputs.table import write_table
 from calipers.tasks.task import Task
@@ -17,7 +17,9 @@ from calipers.tasks.task import Task
 Row = Mapping[str, Any]
 
 
-def evaluate_models(task: Task, data: Path, bundles: Sequence[Bundle], out: Path, device: str = "cpu") -> list[Row]:
+def evaluate_models(
+    task: Task, data: Path, bundles: Sequence[Bundle], out: Path, device: str | None = None
+) -> list[Row]:
     """Each model's summary. Its details go in a folder of its name; comparison.csv and .png hold them all."""
     if not data.exists():
         raise CalipersError(f"{data} does not exist")
@@ -31,6 +33,7 @@ def evaluate_models(task: Task, data: Path, bundles: Sequence[Bundle], out: Path
         row = {
             "model": name,
             "weights": model.weights_id,
+            "device": model.device,
             "size_mb": bundle.weights_path.stat().st_size / 1e6,
             **figures,
         }
@@ -64,4 +67,5 @@ def _plot_comparison(rows: Sequence[Row], keys: Sequence[str], path: Path) -> No
         axes.set_yticks(range(len(rows)), [row["model"] for row in rows], parse_math=False)
         axes.set(title=key, ylim=(len(rows) - 0.4, -0.6))
         axes.margins(x=0.35)
-    figure.savefig(path, dpi=120)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=120)

@@ -131,7 +131,7 @@ def test_a_file_name_is_not_a_formula(samples, tmp_path, monkeypatch):
 
 def test_save_none_writes_only_the_table(samples, tmp_path):
     measure(tmp_path, samples, "--save", "none")
-    assert [path.name for path in tmp_path.iterdir()] == ["results.csv"]
+    assert {path.name for path in tmp_path.iterdir()} == {"results.csv", ".calipers-journal"}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy as np
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.graphs import load_graphs
 from calipers.errors import CalipersError
-from calipers.machine import core_count
+from calipers.machine import best_device, core_count
 
 Predict = Callable[[str, np.ndarray], list[np.ndarray]]
 
@@ -18,13 +18,14 @@ Predict = Callable[[str, np.ndarray], list[np.ndarray]]
 class Model:
     """Runs a bundle's networks: under ONNX Runtime on the CPU, and under torch on any other device.
 
+    Without a `device`, it takes the best there is.
     One model may be called from several threads. `threads` is how many cores one call may use.
     A wrong or damaged checkpoint raises `CalipersError` here, before any image is read.
     """
 
-    def __init__(self, bundle: Bundle, *, threads: int | None = None, device: str = "cpu") -> None:
+    def __init__(self, bundle: Bundle, *, threads: int | None = None, device: str | None = None) -> None:
         self.bundle = bundle
-        self.device = device
+        self.device = device = device or best_device()
         self.weights_id = bundle.weights_sha256[:12]
         self._run = onnx_runner(bundle, threads or core_count()) if device == "cpu" else torch_runner(bundle, device)
 
@@ -67,6 +68,9 @@ def torch_runner(bundle: Bundle, device: str) -> Predict:
         module.to(device)
     except (RuntimeError, AssertionError) as error:
         raise CalipersError(f"the device {device!r} cannot be used: {error}") from error
+
+    # By default a GPU's convolutions round to ten bits, which would move the outlines.
+    torch.backends.cudnn.allow_tf32 = False
 
     @torch.inference_mode()
     def predict(network: str, batch: np.ndarray) -> list[np.ndarray]:

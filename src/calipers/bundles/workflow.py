@@ -59,6 +59,7 @@ class BatchEvaluator:
         exams: str | None = None,
         age_days: float | None = None,
         seeds: Sequence[Sequence[float]] = (),
+        cluster: str | None = None,
     ) -> None:
         self.dataset = dataset
         self.inferer = inferer
@@ -70,14 +71,15 @@ class BatchEvaluator:
             exams=Path(exams) if exams else None,
             prompts=Prompts(seeds=tuple((i, j, k) for i, j, k in seeds), age_days=age_days),
             device=inferer.device,
+            cluster=cluster,
         )
 
     def run(self) -> None:
         paths = [Path(item["image"]) for item in self.dataset.data]
         summary = measure_batch(self.inferer.task, self.inferer.bundle, paths, self.settings)
         print(summary)
-        if summary.statuses["error"]:
-            raise CalipersError(f"{summary.statuses['error']} of the files could not be measured; see results.csv")
+        if summary.faults:
+            raise CalipersError(f"{summary.faults} of the files could not be measured or saved; see results.csv")
 
 
 class ScoringEvaluator:

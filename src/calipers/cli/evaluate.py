@@ -17,7 +17,7 @@ def add_options(parser: ArgumentParser) -> None:
     add(
         "--out", type=Path, default=Path("evaluation"), metavar="DIR", help="for tables and plots (default: evaluation)"
     )
-    add("--device", default="cpu", help=DEVICE_HELP)
+    add("--device", help=DEVICE_HELP)
 
 
 def run(arguments: Namespace) -> int:

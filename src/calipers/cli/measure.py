@@ -14,14 +14,25 @@ def add_options(parser: ArgumentParser) -> None:
     add_task(parser)
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="files, or folders to search")
-    add("--out", type=Path, required=True, metavar="DIR", help="where results.csv and the saved files go")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="where results.csv and the saved files go; repeat to resume",
+    )
     add("--model", metavar="NAME|FOLDER", help=MODEL_HELP)
     add_spacing(parser)
-    add("--save", metavar="KINDS", help="none, or a list such as mask,overlay,json (default: mask,overlay)")
+    add(
+        "--save",
+        metavar="KINDS",
+        help="none, or a list from mask,overlay,json,seg,sr,markups,report (default: mask,overlay)",
+    )
     add("--age", type=age_days, metavar="WEEKS", help="fetal-head: the known age, such as 20+3; gives the centile")
     add("--exams", type=Path, metavar="TABLE", help="left-ventricle: groups views; columns exam, file, view, phase")
     add("--seed", type=point, action="append", default=[], metavar="I,J,K", help="carotid-wall: a voxel in a lumen")
-    add("--device", default="cpu", help=DEVICE_HELP)
+    add("--device", help=DEVICE_HELP)
+    add("--cluster", metavar="ADDRESS", help="a Dask scheduler to run on, such as tcp://host:8786")
 
 
 def run(arguments: Namespace) -> int:
@@ -38,11 +49,12 @@ def run(arguments: Namespace) -> int:
         exams=arguments.exams,
         prompts=Prompts(seeds=tuple(arguments.seed), age_days=arguments.age),
         device=arguments.device,
+        cluster=arguments.cluster,
     )
     bundle = task.bundle(arguments.model)
     summary = measure_batch(task, bundle, list_inputs(task, arguments.inputs, arguments.out), settings)
     print(summary)
-    return 1 if summary.statuses["error"] or summary.unsaved else 0
+    return 1 if summary.faults else 0
 
 
 def age_days(text: str) -> float:

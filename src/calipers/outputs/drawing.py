@@ -9,6 +9,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from calipers.files import write_bytes
+
 Colour = tuple[int, int, int]
 
 STATUS_COLOURS: dict[str, Colour] = {"ok": (90, 220, 90), "review": (0, 180, 255), "declined": (110, 110, 255)}
@@ -41,6 +43,5 @@ def with_caption(picture: np.ndarray, lines: Sequence[tuple[str, Colour]]) -> np
 
 
 def write_picture(picture: np.ndarray, path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, picture)[1].tobytes())
+    write_bytes(path, cv2.imencode(path.suffix, picture)[1].tobytes())
     return path

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from calipers.errors import CalipersError
-from calipers.files import write_json
+from calipers.files import write_bytes, write_json
 from calipers.images import Image, image_stem, write_mask
 from calipers.outputs.exports import EXPORTS
 from calipers.outputs.faults import describe, is_disk_fault
@@ -18,10 +20,15 @@ from calipers.tasks.task import Task
 
 DEFAULT_SAVE = "mask,overlay"
 TABLE_NAME = "results.csv"
+REPORT_NAME = "report.html"
+REPORT = "report"  # its folder holds each case's figures, from which the page is made
 TABLES = "tables"  # a task's own tables are saved whatever `--save` says
-_FOLDERS = {"mask": "masks", "overlay": "overlays"}
-_ENDINGS = ("", ".png", ".jpg", ".nii.gz", ".json", ".dcm", ".mrk.json")
+_FOLDERS = {"mask": "masks", "overlay": "overlays", REPORT: "report-figures"}
+_ENDINGS = {"mask": (".png", ".nii.gz"), "json": (".json",), REPORT: (".json",)}
+_EXPORT_ENDINGS = (".dcm", ".mrk.json")
 _MAX_STEM_BYTES = 200
+
+_Writer = Callable[[Path], Path | list[Path]]
 
 
 class Saved(NamedTuple):
@@ -48,6 +55,16 @@ def output_folders(task: Task, out: Path) -> list[Path]:
     return [output_folder(out, kind) for kind in (*_kinds(task), TABLES)]
 
 
+def reserved_kinds(task: Task) -> set[str]:
+    """The kinds whose folders belong to any run, whether or not it saves them."""
+    return {"mask", "overlay", "json", TABLES, *(task.extra_outputs or {})}
+
+
+def file_endings(task: Task, kind: str) -> tuple[str, ...]:
+    """What follows the stem in the names of a kind's files. Nothing does in the name of a folder."""
+    return _EXPORT_ENDINGS if kind in EXPORTS else _ENDINGS.get(kind) or task.file_endings.get(kind, ())
+
+
 def table_columns(task: Task) -> list[str]:
     return ["file", "status", "reason", *task.columns, "spacing_source", "model", "weights", "mask", "overlay"]
 
@@ -63,7 +80,7 @@ def unique_stems(paths: Sequence[Path]) -> list[str]:
     stems = []
     for path in paths:
         name = image_stem(path if path.name not in ("", "..") else path.resolve())
-        stem = base = name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore") or "image"
+        stem = base = name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore").lstrip(".") or "image"
         while stem.casefold() in counts:
             counts[base.casefold()] += 1
             stem = f"{base}-{counts[base.casefold()]}"
@@ -75,23 +92,28 @@ def unique_stems(paths: Sequence[Path]) -> list[str]:
 def save_outputs(task: Task, image: Image, result: Result, out: Path, stem: str, kinds: Collection[str]) -> Saved:
     """Write one result's files, the mask first. A kind that fails costs only itself, unless the disk is at fault."""
     saved = Saved({}, [])
-    for kind, write in _writers(task, image, result, kinds).items():
+    writers = _writers(task, image, result)
+    wanted = [kind for kind in writers if kind in kinds or kind == TABLES]
+    for kind in wanted:
         folder = output_folder(out, kind)
         try:
             folder.mkdir(exist_ok=True)
-            written = write(folder / stem)
+            written = writers[kind](folder / stem)
             saved.paths[kind] = [written] if isinstance(written, Path) else written
         except Exception as error:
-            remove_outputs(task, folder, stem)
+            with suppress(OSError):
+                remove_outputs(task, out, kind, stem)
             if is_disk_fault(error):
                 raise
             saved.failures.append(f"{kind} not saved: {describe(error)}")
+            if kind in EXPORTS and "mask" not in wanted:
+                wanted.append("mask")  # or the outline would be lost
     return saved
 
 
-def remove_outputs(task: Task, folder: Path, stem: str) -> None:
-    for ending in (*_ENDINGS, *task.file_endings):
-        path = folder / f"{stem}{ending}"
+def remove_outputs(task: Task, out: Path, kind: str, stem: str) -> None:
+    for ending in file_endings(task, kind):
+        path = output_folder(out, kind) / f"{stem}{ending}"
         if path.is_file():
             path.unlink()
         elif not ending and path.is_dir():
@@ -99,24 +121,31 @@ def remove_outputs(task: Task, folder: Path, stem: str) -> None:
 
 
 def _kinds(task: Task) -> list[str]:
-    return ["mask", "overlay", "json", *EXPORTS, *(task.extra_outputs or {})]
+    return ["mask", "overlay", "json", *EXPORTS, REPORT, *(task.extra_outputs or {})]
 
 
-def _writers(
-    task: Task, image: Image, result: Result, kinds: Collection[str]
-) -> dict[str, Callable[[Path], Path | list[Path]]]:
-    """A function of the stem for each kind that is wanted and that this result has."""
-    writers: dict[str, Callable[[Path], Path | list[Path]]] = {}
-    if "mask" in kinds and (mask := result.mask) is not None:
-        writers["mask"] = partial(write_mask, mask, image)
-    writers["json"] = partial(_write_details, task, result)
-    writers["overlay"] = partial(task.write_overlays, image, result)
-    if result.measured:
-        if task.write_tables:
-            writers[TABLES] = partial(task.write_tables, result)
-        writers |= {kind: partial(write, task, image, result) for kind, write in EXPORTS.items()}
-        writers |= {kind: partial(write, image, result) for kind, write in (task.extra_outputs or {}).items()}
-    return {kind: write for kind, write in writers.items() if kind in kinds or kind == TABLES}
+def _writers(task: Task, image: Image, result: Result) -> dict[str, _Writer]:
+    """A function of the stem for each kind that this result has, in the order of writing."""
+    always: dict[str, _Writer] = {
+        "json": partial(_write_details, task, result),
+        "overlay": partial(task.write_overlays, image, result),
+    }
+    if not result.measured:
+        return always
+    return {
+        "mask": lambda stem: [] if result.mask is None else write_mask(result.mask, image, stem),
+        **({TABLES: partial(task.write_tables, result)} if task.write_tables else {}),
+        **always,
+        **{kind: partial(write, task, image, result) for kind, write in EXPORTS.items()},
+        **{kind: partial(write, image, result) for kind, write in (task.extra_outputs or {}).items()},
+        REPORT: partial(_write_figures, task, image, result),
+    }
+
+
+def _write_figures(task: Task, image: Image, result: Result, stem: Path) -> Path:
+    path = Path(f"{stem}.json")
+    write_bytes(path, json.dumps(task.case_figures(image, result)).encode())
+    return path
 
 
 def _write_details(task: Task, result: Result, stem: Path) -> Path:

@@ -3,35 +3,47 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from calipers.files import write_bytes
 from calipers.tables import spreadsheet_text
 
 
 @contextmanager
 def open_table(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Yield a function that adds a row. Each row is flushed, so an interrupted run keeps what it finished."""
+    """Yield a function that adds a row. Each is written at once, and whole even if the disk fills."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
+    with path.open("wb", buffering=0) as file:
 
         def add_row(row: Mapping[str, Any]) -> None:
-            writer.writerow([_cell(row.get(column)) for column in columns])
-            file.flush()
+            line, end = _line(_cell(row.get(column)) for column in columns), file.tell()
+            try:
+                while line:
+                    line = line[file.write(line) :]
+            except OSError:
+                file.truncate(end)
+                raise
 
+        add_row(dict(zip(columns, columns, strict=True)))
         yield add_row
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> Path:
     """Write rows under the union of their keys."""
-    with open_table(path, list({column: None for row in rows for column in row})) as add_row:
-        for row in rows:
-            add_row(row)
+    columns = list({column: None for row in rows for column in row})
+    lines = (_line(_cell(row.get(column)) for column in columns) for row in rows)
+    write_bytes(path, _line(columns) + b"".join(lines))
     return path
+
+
+def _line(cells: Iterable[object]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def _cell(value: Any) -> object:

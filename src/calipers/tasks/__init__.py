@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from functools import cache
 from typing import TYPE_CHECKING
 
 from calipers.errors import CalipersError
@@ -17,6 +18,7 @@ def task_names() -> list[str]:
         return sorted(entry.name.replace("_", "-") for entry in entries if entry.is_dir() and entry.name[0].isalpha())
 
 
+@cache
 def get_task(name: str) -> Task:
     """The task with a name such as "fetal-head". Only that task's code is imported."""
     if name.replace("_", "-") not in task_names():

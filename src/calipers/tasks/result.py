@@ -25,6 +25,7 @@ class Result:
         file: The input's path; empty for an array.
         model: The bundle's name.
         weights: The start of the SHA-256 of the bundle's weights.
+        device: Where the networks ran, such as "cpu" or "cuda".
     """
 
     status: Status
@@ -33,6 +34,7 @@ class Result:
     file: str = ""
     model: str = ""
     weights: str = ""
+    device: str = ""
 
     @property
     def measured(self) -> bool:

@@ -14,8 +14,10 @@ from calipers.tasks.result import Result
 
 if TYPE_CHECKING:
     from calipers.bundles.model import Model
+    from calipers.outputs.figures import Figure
 
 Point = tuple[float, float, float]
+Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,15 @@ class Task:
         prompts: The fields of `Prompts` that `run` uses.
         write_tables: Writes a result's own tables, such as one row a slice, to paths that start with the stem.
         extra_outputs: Further `--save` kinds, each a writer like `write_overlays` that returns one path.
-        file_endings: What its writers add to a stem, other than a picture's suffix. Stale files are found by these.
+        file_endings: What follows the stem in the names of its "overlay", "tables" and extra outputs. An earlier
+            run's files are found by these.
+        case_figures: A measured result's pictures and charts for the report.
+        batch_figures: The report's charts of all the measured rows, which it reads once.
         read_exams: Reads an `--exams` table.
+        to_exam_record: What an exam needs of a result, as JSON values. `from_exam_record` takes the result's
+            row and that record, and rebuilds it.
         reads_series: Whether a folder of DICOM slices is one input.
-        files_at_once: How many files may be in memory together; None for one a core.
+        peak_file_bytes: The memory that measuring a large input takes. It limits how many are measured at once.
     """
 
     name: str
@@ -74,15 +81,19 @@ class Task:
     run: Callable[[Image, Model, Prompts], Result]
     headline: Callable[[Any], str]
     write_overlays: Callable[[Image, Any, Path], list[Path]]
+    file_endings: Mapping[str, tuple[str, ...]]
+    case_figures: Callable[[Image, Any], list[Figure]]
     evaluate: Callable[[Path, Model, Path], Mapping[str, float]]
     headline_metrics: tuple[str, ...]
     prompts: tuple[str, ...] = ()
     write_tables: Callable[[Any, Path], list[Path]] | None = None
     extra_outputs: Mapping[str, Callable[[Image, Any, Path], Path]] | None = None
-    file_endings: tuple[str, ...] = ()
+    batch_figures: Callable[[Iterable[Row], Prompts], list[Figure]] | None = None
     read_exams: Callable[[Path], Exams] | None = None
+    to_exam_record: Callable[[Any], dict[str, Any]] | None = None
+    from_exam_record: Callable[[Row, Row], Result] | None = None
     reads_series: bool = False
-    files_at_once: int | None = None
+    peak_file_bytes: float = 0.2e9
 
     def bundle(self, name_or_folder: str | Path | None = None) -> Bundle:
         """A shipped bundle by name, a trained one by folder, or the default."""
@@ -96,7 +107,8 @@ class Task:
             if value not in (None, ()) and name not in self.prompts:
                 raise CalipersError(f"{self.name} takes no {name.removesuffix('_days')}")
 
-    def measure(self, image: Image, model: Model, prompts: Prompts | None = None) -> Result:
+    def measure(self, image: Image, model: Model, prompts: Prompts | None = None, *, file: str = "") -> Result:
         """The one way through, for every interface: `run`, signed with the file and the model."""
         result = self.run(image, model, prompts or Prompts())
-        return replace(result, file=str(image.path or ""), model=model.bundle.name, weights=model.weights_id)
+        file = file or str(image.path or "")
+        return replace(result, file=file, model=model.bundle.name, weights=model.weights_id, device=model.device)

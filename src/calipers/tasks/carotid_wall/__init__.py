@@ -2,7 +2,7 @@
 
 from calipers.tasks.carotid_wall.cascade import write_cascade
 from calipers.tasks.carotid_wall.evaluation import evaluate
-from calipers.tasks.carotid_wall.pictures import write_overlays
+from calipers.tasks.carotid_wall.pictures import case_figures, write_overlays
 from calipers.tasks.carotid_wall.pipeline import find_and_measure, follow_seeds, measure_mask, run
 from calipers.tasks.carotid_wall.result import COLUMNS, CarotidResult, headline, write_slice_table
 from calipers.tasks.task import Task
@@ -24,7 +24,8 @@ TASK = Task(
     prompts=("seeds",),
     write_tables=write_slice_table,
     extra_outputs={"qvs": write_cascade},
-    file_endings=("_thickness.png", "_slices.csv"),
+    file_endings={"overlay": (".png", "_thickness.png"), "tables": ("_slices.csv",), "qvs": ("",)},
+    case_figures=case_figures,
     reads_series=True,
-    files_at_once=1,
+    peak_file_bytes=1.0e9,
 )

@@ -10,6 +10,7 @@ import numpy as np
 
 from calipers.images import Image, to_uint8
 from calipers.outputs.drawing import STATUS_COLOURS, WHITE, Colour, draw_line, with_caption, write_picture
+from calipers.outputs.figures import Figure, picture
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.measurements import BranchMeasurements
 from calipers.tasks.carotid_wall.result import CarotidResult, headline
@@ -32,20 +33,26 @@ def write_overlays(image: Image, result: CarotidResult, stem: Path) -> list[Path
         voxels, (_, row_mm, column_mm) = result.frame.volume.voxels, result.frame.spacing_mm
         middle = to_uint8(np.ascontiguousarray(voxels[len(voxels) // 2]))
         height = int(np.clip(640 * middle.shape[0] * row_mm / (middle.shape[1] * column_mm), 16, 1280))
-        picture = cv2.cvtColor(cv2.resize(middle, (640, height)), cv2.COLOR_GRAY2BGR)
-        return [write_picture(with_caption(picture, lines), Path(f"{stem}.png"))]
-    paths = [write_picture(with_caption(contact_sheet(_contour_tiles(result)), lines), Path(f"{stem}.png"))]
+        shown = cv2.cvtColor(cv2.resize(middle, (640, height)), cv2.COLOR_GRAY2BGR)
+        return [write_picture(with_caption(shown, lines), Path(f"{stem}.png"))]
+    paths = [write_picture(with_caption(contact_sheet(_contour_tiles(result, 2)), lines), Path(f"{stem}.png"))]
     if result.frame.calibrated:
         paths.append(write_picture(thickness_map(result), Path(f"{stem}_thickness.png")))
     return paths
 
 
-def _contour_tiles(result: CarotidResult) -> list[np.ndarray]:
-    """Two rows for each side, evenly spaced from foot to head, with the thickest wall's slice among them."""
+def case_figures(image: Image, result: CarotidResult) -> list[Figure]:
+    sheet = contact_sheet(_contour_tiles(result, 1))
+    figures = [picture("Lumen (red) and outer wall (green), from foot to head", sheet)]
+    return [*figures, picture("Thickness map", thickness_map(result))] if result.frame.calibrated else figures
+
+
+def _contour_tiles(result: CarotidResult, rows: int) -> list[np.ndarray]:
+    """Some rows for each side, evenly spaced from foot to head, with the thickest wall's slice among them."""
     tiles = []
     for side, carotid in result.carotids.items():
         slices = np.unique([section.slice for section in carotid.sections])
-        shown = slices[np.linspace(0, len(slices) - 1, min(len(slices), 2 * TILES_ACROSS)).round().astype(int)]
+        shown = slices[np.linspace(0, len(slices) - 1, min(len(slices), rows * TILES_ACROSS)).round().astype(int)]
         thickest = max(carotid.sections, key=lambda section: (section.outer - section.lumen).max()).slice
         shown[abs(shown - thickest).argmin()] = thickest
         for index in shown:
@@ -128,5 +135,5 @@ def _framed(thickness_mm: np.ndarray, width_px: int) -> np.ndarray:
     return np.pad(colours, ((MARGIN_PX, 24), (MARGIN_PX, 10), (0, 0)))
 
 
-def _write(picture: np.ndarray, text: str, x: float, y: float) -> None:
-    cv2.putText(picture, text, (round(x), round(y)), cv2.FONT_HERSHEY_SIMPLEX, 0.42, WHITE, 1, cv2.LINE_AA)
+def _write(canvas: np.ndarray, text: str, x: float, y: float) -> None:
+    cv2.putText(canvas, text, (round(x), round(y)), cv2.FONT_HERSHEY_SIMPLEX, 0.42, WHITE, 1, cv2.LINE_AA)

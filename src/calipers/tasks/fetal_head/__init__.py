@@ -1,6 +1,7 @@
 """Fetal head circumference in ultrasound."""
 
 from calipers.tasks.fetal_head.evaluation import evaluate
+from calipers.tasks.fetal_head.figures import batch_figures, case_figures
 from calipers.tasks.fetal_head.overlay import write_overlays
 from calipers.tasks.fetal_head.pipeline import run
 from calipers.tasks.fetal_head.result import COLUMNS, headline
@@ -15,6 +16,9 @@ TASK = Task(
     run=run,
     headline=headline,
     write_overlays=write_overlays,
+    file_endings={"overlay": (".jpg",)},
+    case_figures=case_figures,
+    batch_figures=batch_figures,
     evaluate=evaluate,
     headline_metrics=("dice_percent", "hc_abs_error_mm", "hausdorff_mm"),
     prompts=("age_days",),

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from calipers.outputs.table import write_table
 from calipers.tasks.left_ventricle.evaluation import evaluate
+from calipers.tasks.left_ventricle.exam_records import from_record, to_record
 from calipers.tasks.left_ventricle.exams import HeartExams
+from calipers.tasks.left_ventricle.figures import case_figures
 from calipers.tasks.left_ventricle.measuring import measure_mask
 from calipers.tasks.left_ventricle.overlay import write_overlays
 from calipers.tasks.left_ventricle.pipeline import run
@@ -34,7 +36,10 @@ TASK = Task(
     evaluate=evaluate,
     headline_metrics=("dice_ed", "dice_es", "ef_abs_error"),
     write_tables=_write_tables,
-    file_endings=(".gif", ".volume.png", ".frames.csv", ".beats.csv"),
+    file_endings={"overlay": (".png", ".gif", ".volume.png"), "tables": (".frames.csv", ".beats.csv")},
+    case_figures=case_figures,
     read_exams=HeartExams,
-    files_at_once=1,  # A long clip and its mask are half a gigabyte each.
+    to_exam_record=to_record,
+    from_exam_record=from_record,
+    peak_file_bytes=1.2e9,  # A long clip and its mask are half a gigabyte each.
 )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from calipers.files import replacing
 from calipers.images import Image, to_uint8
 from calipers.outputs.drawing import STATUS_COLOURS, WHITE, Colour, draw_line, with_caption, write_picture
 from calipers.tasks.left_ventricle.outlines import Outline
@@ -18,7 +19,8 @@ from calipers.transforms.ventricle_views import View
 if TYPE_CHECKING:
     import PIL.Image
 
-_COLOURS: dict[int, Colour] = {CAVITY: (80, 230, 255), MYOCARDIUM: (255, 170, 60), ATRIUM: (220, 120, 230)}
+COLOURS: dict[int, Colour] = {CAVITY: (80, 230, 255), MYOCARDIUM: (255, 170, 60), ATRIUM: (220, 120, 230)}
+VOLUME_COLOUR, ED_COLOUR, ES_COLOUR = "#4c78a8", "#e45756", "#54a24b"
 _ANIMATION_PX, _STILL_PX = 480, 640
 _MAX_ANIMATION_FRAMES = 400
 _UNTIMED_FRAME_MS, _SHORTEST_GIF_FRAME_MS = 50, 20  # browsers slow down anything shorter
@@ -52,7 +54,7 @@ def _drawn(frame: np.ndarray, outline: Outline | None, view: View) -> np.ndarray
     picture = cv2.cvtColor(view.sample(frame), cv2.COLOR_GRAY2BGR)
     if outline:
         for label, contour in outline.regions():
-            draw_line(picture, view.from_frame(contour), _COLOURS[label], closed=True)
+            draw_line(picture, view.from_frame(contour), COLOURS[label], closed=True)
         apex, left, right = view.from_frame(outline.keypoints)
         draw_line(picture, np.array([apex, (left + right) / 2]), WHITE)
         for x, y in np.rint([apex, left, right]).astype(int).tolist():
@@ -74,7 +76,8 @@ def _write_animation(frames: np.ndarray, result: VentricleResult, view: View, pa
 
     rest = map(picture, range(step, len(frames), step))
     duration_ms = max(round(step * frame_ms, -1), _SHORTEST_GIF_FRAME_MS)
-    picture(0).save(path, save_all=True, append_images=rest, duration=duration_ms, loop=0, optimize=False)
+    with replacing(path) as partial:
+        picture(0).save(partial, save_all=True, append_images=rest, duration=duration_ms, loop=0, optimize=False)
     return path
 
 
@@ -83,7 +86,7 @@ def _palette() -> PIL.Image.Image:
     import PIL.Image
 
     colours = [(level,) * 3 for level in np.linspace(0, 255, 64)]
-    for colour in (*_COLOURS.values(), *STATUS_COLOURS.values()):
+    for colour in (*COLOURS.values(), *STATUS_COLOURS.values()):
         for share in (0.25, 0.5, 0.75, 1.0):
             colours += [share * np.array(colour[::-1]) + (1 - share) * grey for grey in (0, 70, 140, 210)]
     palette = PIL.Image.new("P", (1, 1))
@@ -98,19 +101,31 @@ def _indexed(picture: np.ndarray, palette: PIL.Image.Image) -> PIL.Image.Image:
     return rgb.quantize(palette=palette, dither=PIL.Image.Dither.NONE)
 
 
+def volume_curve(result: VentricleResult) -> tuple[np.ndarray, str, str]:
+    """A (time, volume) point for each frame, with NaN where there is no outline, and the two axes' labels."""
+    volumes = np.array([cavity.volume if cavity else np.nan for cavity in result.cavities])
+    volumes = volumes / 1000 if result.calibrated else 100 * volumes / np.nanmax(volumes)
+    times = np.arange(len(volumes)) if result.frame_times_ms is None else result.frame_times_ms / 1000
+    time_label = "Frame" if result.frame_times_ms is None else "Time (s)"
+    return (
+        np.column_stack([times, volumes]),
+        time_label,
+        "Volume (mL)" if result.calibrated else "Volume (% of the largest)",
+    )
+
+
 def _write_plot(frames: np.ndarray, result: VentricleResult, view: View, path: Path) -> Path:
     from matplotlib.figure import Figure
 
-    volumes = np.array([cavity.volume if cavity else np.nan for cavity in result.cavities])
-    volumes = volumes / 1000 if result.calibrated else 100 * volumes / np.nanmax(volumes)
-    times = np.arange(len(frames)) if result.frame_times_ms is None else result.frame_times_ms / 1000
+    points, time_label, volume_label = volume_curve(result)
+    times, volumes = points.T
     figure = Figure(figsize=(8, 6.5 if result.beats else 3.5), layout="constrained")
     panels = figure.subplot_mosaic("DS;VV" if result.beats else "V")
     axes = panels["V"]
-    axes.plot(times, volumes, color="#4c78a8")
+    axes.plot(times, volumes, color=VOLUME_COLOUR)
     for panel, shown, chosen, name, marker, colour in (
-        ("D", result.ed_frame, [beat.ed_frame for beat in result.beats], "End-diastole", "^", "#e45756"),
-        ("S", result.es_frame, [beat.es_frame for beat in result.beats], "End-systole", "v", "#54a24b"),
+        ("D", result.ed_frame, [beat.ed_frame for beat in result.beats], "End-diastole", "^", ED_COLOUR),
+        ("S", result.es_frame, [beat.es_frame for beat in result.beats], "End-systole", "v", ES_COLOUR),
     ):
         if shown is not None:
             axes.plot(times[chosen], volumes[chosen], marker, color=colour, label=name)
@@ -120,11 +135,8 @@ def _write_plot(frames: np.ndarray, result: VentricleResult, view: View, path: P
     for beat in result.beats if len(result.beats) <= 12 else ():
         place = (times[beat.es_frame], volumes[beat.es_frame])
         axes.annotate(f"{beat.ef_percent:.0f}%", place, (0, -16), textcoords="offset points", ha="center")
-    axes.set(
-        xlabel="Frame" if result.frame_times_ms is None else "Time (s)",
-        ylabel="Volume (mL)" if result.calibrated else "Volume (% of the largest)",
-        ylim=(0, None),
-    )
+    axes.set(xlabel=time_label, ylabel=volume_label, ylim=(0, None))
     figure.suptitle(f"{headline(result)} ({result.status})")
-    figure.savefig(path, dpi=100)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=100)
     return path

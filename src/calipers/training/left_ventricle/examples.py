@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calipers.batch import map_in_order
 from calipers.errors import CalipersError
 from calipers.machine import core_count
+from calipers.parallel import map_in_order
 from calipers.progress import with_progress
 from calipers.tasks.left_ventricle.cases import Case
 from calipers.tasks.pairs import files_of_split

@@ -1,0 +1,75 @@
+"""An output folder that may hold an earlier run: which of its files are ours, and which still hold."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from calipers.cohort.jobs import Job, Outcome, Plan
+from calipers.cohort.journal import Journal
+from calipers.errors import CalipersError
+from calipers.outputs import saving
+
+_LEFT_BY_A_KILL = re.compile(r"\.[0-9a-f]{8}\..+")  # see files.replacing
+
+
+def check_ownership(plan: Plan, recorded_kinds: Collection[str]) -> None:
+    """Refuse a folder in which a run would replace files that Calipers did not write."""
+    table, ours = plan.out / saving.TABLE_NAME, set(recorded_kinds)
+    if table.exists():
+        with table.open("rb") as file:
+            if not b"file,status,reason,".startswith(file.read(19)):
+                raise CalipersError(f"{table} was not written by Calipers, and would be lost; choose another folder")
+        ours |= saving.reserved_kinds(plan.task)  # it may be from 0.1.0, which kept no journal
+    for kind in sorted((saving.reserved_kinds(plan.task) | plan.save) - ours):
+        folder = saving.output_folder(plan.out, kind)
+        if folder.is_dir() and any(folder.iterdir()):
+            raise CalipersError(f"{folder} holds files that Calipers did not write; choose another output folder")
+        if kind == saving.REPORT and (page := plan.out / saving.REPORT_NAME).exists():
+            raise CalipersError(f"{page} was not written by Calipers, and would be lost; choose another folder")
+
+
+def split_work(plan: Plan, jobs: Sequence[Job], journal: Journal) -> tuple[list[Job], list[Job]]:
+    """The jobs to run, and those among them whose earlier files, if any, are of another result."""
+    pending, stale = [], []
+    for job in jobs:
+        outcome = journal.get(job)
+        if outcome is None:
+            stale.append(job)
+        if outcome is None or not _is_complete(plan, outcome):
+            pending.append(job)
+    return pending, stale
+
+
+def clear(plan: Plan, stale: Sequence[Job], journal: Journal) -> None:
+    """Remove whatever could pass for this run's output. The files of inputs that it does not name stay."""
+    journal.add_kinds(saving.reserved_kinds(plan.task) | plan.save)
+    journal.forget(stale)
+    if saving.REPORT in journal.kinds():
+        (plan.out / saving.REPORT_NAME).unlink(missing_ok=True)
+    stems = {job.stem for job in stale}
+    for kind in journal.kinds():
+        folder, endings = saving.output_folder(plan.out, kind), saving.file_endings(plan.task, kind)
+        for path in folder.iterdir() if folder.is_dir() else ():
+            if _LEFT_BY_A_KILL.fullmatch(path.name):
+                path.unlink(missing_ok=True)
+            for stem in stems.intersection(path.name.removesuffix(end) for end in endings if path.name.endswith(end)):
+                saving.remove_outputs(plan.task, plan.out, kind, stem)
+    for path in plan.out.glob(".*.html"):
+        if _LEFT_BY_A_KILL.fullmatch(path.name):
+            path.unlink()
+
+
+def _is_complete(plan: Plan, outcome: Outcome) -> bool:
+    if outcome.status == "error" or outcome.failures or not plan.save.issubset(outcome.asked):
+        return False
+    files = (item for kind in (*plan.save, saving.TABLES) for item in outcome.files.get(kind, {}).items())
+    return all(_size(plan.out / name) == size for name, size in files)
+
+
+def _size(path: Path) -> int | None:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return None

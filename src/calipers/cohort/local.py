@@ -1,0 +1,144 @@
+"""Running jobs on this machine: on threads, which start at once, and in processes if the batch proves long."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from types import ModuleType
+
+import cv2
+
+from calipers.bundles.model import Model
+from calipers.cohort.dispatch import Done, dispatch
+from calipers.cohort.jobs import Answer, Job, Plan, measure_chunk, measure_job, measure_on_worker
+from calipers.machine import core_count, free_memory_bytes
+
+_MAX_THREADS = 4  # more would queue for the interpreter's lock
+_MAX_GPU_PROCESSES = 8
+# Processes are worth starting for this much remaining work. On a GPU, each has to import torch.
+_CPU_PROCESSES_PAY_S, _GPU_PROCESSES_PAY_S = 4.0, 40.0
+_WORKER_BYTES = 250e6
+_MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+
+
+@contextmanager
+def on_this_machine(plan: Plan, jobs: Sequence[Job]) -> Iterator[Iterator[Done]]:
+    """Load the model, and yield the jobs' outcomes as they come."""
+    workers = worker_count(plan, jobs)
+    model = Model(plan.bundle, threads=core_count() // min(workers, _MAX_THREADS), device=plan.device)
+    with closing(_run_here(plan, model, deque(jobs), workers)) as outcomes:
+        yield outcomes
+
+
+def worker_count(plan: Plan, jobs: Sequence[Job]) -> int:
+    """One a core, if the memory holds that many of the largest input."""
+    if len(jobs) < 2:
+        return 1
+    file_bytes = min(plan.task.peak_file_bytes, _MAX_EXPANSION * max(job.size_bytes for job in jobs))
+    return max(1, min(core_count(), len(jobs), int(free_memory_bytes() / (_WORKER_BYTES + file_bytes))))
+
+
+def _run_here(plan: Plan, model: Model, queue: deque[Job], workers: int) -> Generator[Done, None, None]:
+    if workers == 1:
+        yield from ([(job, measure_job(plan, model, job))] for job in queue)
+        return
+    on_cpu, threads = model.device == "cpu", min(workers, _MAX_THREADS)
+    total, started = len(queue), time.monotonic()
+
+    def processes_pay() -> bool:
+        elapsed_s, finished = time.monotonic() - started, total - len(queue) - 2 * threads
+        worth_s = _CPU_PROCESSES_PAY_S if on_cpu else _GPU_PROCESSES_PAY_S
+        return finished > 0 and elapsed_s > 1 and elapsed_s / finished * len(queue) > worth_s
+
+    with closing(_Threads(plan, model, threads)) as first:
+        yield from dispatch(plan, first, queue, processes_pay)
+    if queue:
+        with closing(_Processes(plan, min(workers, len(queue), workers if on_cpu else _MAX_GPU_PROCESSES))) as rest:
+            yield from dispatch(plan, rest, queue)
+
+
+class _Threads:
+    chunk_s = 0.0
+    crash: type[Exception] = BrokenExecutor
+
+    def __init__(self, plan: Plan, model: Model, count: int) -> None:
+        self._plan, self._model, self._count = plan, model, count
+        self._executor = ThreadPoolExecutor(count)
+        self._opencv_threads = cv2.getNumThreads()
+        cv2.setNumThreads(1)  # the cores are taken
+
+    def size(self) -> int:
+        return self._count
+
+    def submit(self, jobs: Sequence[Job]) -> Future[Answer]:
+        return self._executor.submit(measure_chunk, self._plan, self._model, jobs)
+
+    def close(self) -> None:
+        self._executor.shutdown(cancel_futures=True)
+        cv2.setNumThreads(self._opencv_threads)
+
+
+class _Processes:
+    crash: type[Exception] = BrokenExecutor
+
+    def __init__(self, plan: Plan, count: int) -> None:
+        self._plan, self._count = plan, count
+        self._threads_each = core_count() // count
+        self.chunk_s = 0.015 * count  # one process hands out all the chunks
+        self._executor = self._start()
+
+    def size(self) -> int:
+        return self._count
+
+    def submit(self, jobs: Sequence[Job]) -> Future[Answer]:
+        try:
+            with _plain_children():
+                return self._executor.submit(measure_on_worker, self._plan, jobs, self._threads_each)
+        except BrokenExecutor:
+            self.close()
+            self._executor = self._start()
+            return self.submit(jobs)
+
+    def close(self) -> None:
+        self._executor.shutdown(cancel_futures=True)
+
+    def _start(self) -> Executor:
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        # Forking is unsafe once ONNX Runtime, OpenCV or CUDA has started threads.
+        return ProcessPoolExecutor(self._count, get_context("spawn"), _set_up_process)
+
+
+@contextmanager
+def _plain_children() -> Iterator[None]:
+    """A process spawned meanwhile does not run the caller's script again, and its libraries start no threads."""
+    main, environment = sys.modules["__main__"], {name: os.environ[name] for name in _ONE_THREAD if name in os.environ}
+    sys.modules["__main__"] = ModuleType("__main__")
+    os.environ.update(_ONE_THREAD)
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+        for name in _ONE_THREAD:
+            del os.environ[name]
+        os.environ.update(environment)
+
+
+def _set_up_process() -> None:
+    from multiprocessing import parent_process
+
+    def end_with_parent() -> None:
+        parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    threading.Thread(target=end_with_parent, daemon=True).start()
