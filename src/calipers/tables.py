@@ -5,10 +5,10 @@ from __future__ import annotations
 import csv
 import io
 import math
-import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -37,7 +37,7 @@ class Row:
 
     def number(self, column: str, unit: str = "") -> float:
         """A cell as a finite number, with a decimal point or comma, and optionally followed by `unit`."""
-        text = self[column].lower().removesuffix(unit).replace(",", ".").replace("\N{MINUS SIGN}", "-")
+        text = name_key(self[column]).removesuffix(unit).replace(",", ".").replace("\N{MINUS SIGN}", "-")
         try:
             value = float(text)
         except ValueError:
@@ -54,10 +54,13 @@ class Row:
     def existing_path(self, column: str) -> Path:
         """A cell as a path from the table's folder, written with either kind of slash."""
         self.require(column)
-        path = self.path.parent / self[column].replace("\\", "/")
-        if not os.path.exists(path):  # noqa: PTH110  # Path.exists raises for a name that is too long
-            raise self.error(f"the {column} {self[column]!r} does not exist")
-        return path
+        name = self[column].replace("\\", "/")
+        # macOS stores an accent apart from its letter.
+        for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
+            with suppress(OSError):
+                if (path := self.path.parent / spelling).exists():
+                    return path
+        raise self.error(f"the {column} {self[column]!r} does not exist")
 
     def error(self, message: str) -> CalipersError:
         return CalipersError(f"{self.path.name}, line {self.line}: {message}")
@@ -74,9 +77,11 @@ def read_table(path: str | Path, columns: Mapping[str, Sequence[str]], optional:
     lines = _read_lines(path)
     required = [name for name in columns if name not in optional]
     separator, header_line, header = _find_header(lines, columns)
+    if not header:
+        raise CalipersError(f"{path.name} is empty")
     positions = _positions(header, columns)
     if missing := [name for name in required if name not in positions]:
-        accepted = "; ".join(" or ".join(map(repr, [name, *columns[name]][:4])) for name in missing)
+        accepted = "; ".join(" or ".join(map(repr, dict.fromkeys([name, *columns[name][:3]]))) for name in missing)
         raise CalipersError(f"{path.name} has no column named {accepted}. Its header is: {', '.join(header)[:200]}")
     headings = [_plain(cell) for cell in header]
     for position in positions.values():
@@ -119,7 +124,7 @@ def spreadsheet_text(value: object) -> object:
 def _read_lines(path: Path) -> list[str]:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
-            raise CalipersError(f"{path.name} is too large: a table may have {MAX_TABLE_BYTES:,} bytes")
+            raise CalipersError(f"{path.name} is too large: the limit is {MAX_TABLE_BYTES:,} bytes")
         with path.open("rb") as raw, io.TextIOWrapper(raw, encoding="utf-8-sig") as file:
             if raw.peek().startswith(_WORKBOOK_STARTS):
                 raise CalipersError(f"{path.name} is an Excel or other workbook, not a CSV table; {_SAVE_AS}")
@@ -130,7 +135,7 @@ def _read_lines(path: Path) -> list[str]:
         raise CalipersError(f"{path.name} is not UTF-8 text; {_SAVE_AS}") from error
     if len(lines) > MAX_TABLE_LINES or max(map(len, lines), default=0) > MAX_LINE_CHARACTERS:
         limit = f"{MAX_TABLE_LINES:,} lines of {MAX_LINE_CHARACTERS:,} characters"
-        raise CalipersError(f"{path.name} is too large: a table may have {limit}")
+        raise CalipersError(f"{path.name} is too large: the limit is {limit}")
     if any("\0" in line for line in lines):
         raise CalipersError(f"{path.name} is not UTF-8 text; {_SAVE_AS}")
     return lines

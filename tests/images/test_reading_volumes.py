@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from calipers.errors import CalipersError
 from calipers.images import Image, find_inputs, read_image, read_mask, write_mask
 from calipers.images.dicom_writing import write_mr_series, write_ultrasound
+from calipers.images.volumes import write_nrrd
 
 
 def oblique_affine(seed):
@@ -218,3 +219,13 @@ def test_an_rgb24_nifti_is_luma(tmp_path):
     colours["G"][..., 1] = 255
     nibabel.save(nibabel.Nifti1Image(colours, np.eye(4)), tmp_path / "a.nii")
     np.testing.assert_array_equal(read_image(tmp_path / "a.nii").pixels, [np.full((4, 5), level) for level in (0, 150)])
+
+
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", ">u2", "float32"])
+def test_itk_reads_our_nrrd(tmp_path, clip, dtype, compress):
+    affine = np.array([[0, -0.3, 0, 10], [0.4, 0, 0, -20], [0, 0, -2, 30], [0, 0, 0, 1]])
+    write_nrrd(clip.astype(dtype), affine, tmp_path / "a.nrrd", compress)
+    volume = SimpleITK.ReadImage(tmp_path / "a.nrrd")
+    np.testing.assert_array_equal(SimpleITK.GetArrayFromImage(volume), clip)
+    assert volume.TransformIndexToPhysicalPoint((1, 2, 3)) == pytest.approx((-9.4, 19.6, 24))

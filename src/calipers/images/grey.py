@@ -5,7 +5,19 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from calipers.errors import CalipersError
+
 _LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+# EXIF rotation is ignored so that coordinates and masks refer to the stored pixels.
+_GREY_AS_STORED = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+
+
+def decode_grey(data: bytes, format_name: str) -> np.ndarray:
+    """A PNG's or a JPEG's (rows, columns)."""
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _GREY_AS_STORED)
+    if pixels is None:
+        raise CalipersError(f"the {format_name} data is damaged or truncated")
+    return pixels
 
 
 def rgb_to_grey(pixels: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 import simplejpeg
 
 from calipers.errors import CalipersError
+from calipers.images.grey import decode_grey
 from calipers.images.limits import check_size
 
 _FRAME_MARKERS = frozenset([*range(0xC0, 0xD0), 0xF7]) - {0xC4, 0xC8, 0xCC}  # F7 is JPEG-LS
@@ -30,7 +31,7 @@ def decode_jpeg(data: bytes, *, still: bool = True) -> np.ndarray:
         luma = simplejpeg.decode_jpeg(data, "gray")
     except ValueError as warning:
         _refuse_damage(warning, data, end)
-        return simplejpeg.decode_jpeg(data, "gray", strict=False)[..., 0]  # padding, or a quirk of the header
+        return decode_grey(data, "JPEG")  # padding, or a quirk of the header
     if still and not _needs_last_byte(data, end):
         raise CalipersError("the JPEG data is damaged: the picture ends before its data does")
     return luma[..., 0]

@@ -7,17 +7,13 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from calipers.errors import CalipersError
-from calipers.images.grey import rgb_to_grey
+from calipers.images.grey import decode_grey, rgb_to_grey
 from calipers.images.image import Image, stack_frames
 from calipers.images.jpeg import decode_jpeg
 from calipers.images.limits import MAX_FRAMES, MAX_WHOLE_FILE_BYTES, check_bytes, check_size
-
-# EXIF rotation is ignored so that coordinates and masks refer to the stored pixels.
-_GREY_AS_STORED = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 
 
 def read_png(path: Path) -> Image:
@@ -29,10 +25,7 @@ def read_png(path: Path) -> Image:
         raise CalipersError("the PNG file is truncated")
     if data.find(b"acTL", 0, data.find(b"IDAT")) >= 0:  # animated
         return read_pages(path)
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _GREY_AS_STORED)
-    if pixels is None:
-        raise CalipersError("the PNG data is damaged or truncated")
-    return Image(pixels[None])
+    return Image(decode_grey(data, "PNG")[None])
 
 
 def read_jpeg(path: Path) -> Image:

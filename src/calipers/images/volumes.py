@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from calipers.images.stored_data import check_compressed_data, text_header
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
+_NRRD_TYPES = {"float32": "float", "float64": "double"}
 _TRAILING_BYTES = 65_536
 
 
@@ -135,15 +137,23 @@ def itk_affine(grid: Any) -> np.ndarray:
 
 
 def write_nrrd(frames: np.ndarray, affine: np.ndarray, path: Path, compress: bool) -> None:
-    """Write (slices, rows, columns) as a 3D NRRD, even if there is one slice."""
-    import SimpleITK
-
-    to_lps, sizes = LPS_TO_RAS @ affine, voxel_sizes(affine)
-    volume = SimpleITK.GetImageFromArray(frames, isVector=False)
-    volume.SetSpacing(sizes.tolist())
-    volume.SetOrigin(to_lps[:3, 3].tolist())
-    volume.SetDirection((to_lps[:3, :3] / sizes).ravel().tolist())
-    SimpleITK.WriteImage(volume, str(path), useCompression=compress, compressionLevel=1, imageIO="NrrdImageIO")
+    """Write (slices, rows, columns) as a 3D NRRD, even if there is one slice. ITK would not report a full disk."""
+    *directions, origin = (f"({x!r},{y!r},{z!r})" for x, y, z in ((LPS_TO_RAS @ affine)[:3].T + 0.0).tolist())
+    fields = {
+        "type": _NRRD_TYPES.get(frames.dtype.name, frames.dtype.name),
+        "dimension": 3,
+        "space": "left-posterior-superior",
+        "sizes": " ".join(map(str, frames.shape[::-1])),
+        "space directions": " ".join(directions),
+        "kinds": "domain domain domain",
+        "endian": "little",
+        "encoding": "gzip" if compress else "raw",
+        "space origin": origin,
+    }
+    data = np.ascontiguousarray(frames, frames.dtype.newbyteorder("<")).data.cast("B")
+    with path.open("wb") as file:
+        file.write("\n".join(["NRRD0004", *(f"{name}: {value}" for name, value in fields.items()), "\n"]).encode())
+        file.write(gzip.compress(data, compresslevel=1, mtime=0) if compress else data)
 
 
 def _check_axes(columns: int, rows: int, slices: int, times: int, channels: int) -> None:

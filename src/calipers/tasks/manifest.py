@@ -37,6 +37,6 @@ def read_manifest(path: Path, extra: Mapping[str, Sequence[str]] | None = None) 
 
 
 def split_of(row: Row) -> str:
-    if (split := SPLITS.get(row["split"].casefold())) is None:
+    if (split := SPLITS.get(name_key(row["split"]).rstrip("."))) is None:
         raise row.error(f"split must be train, val or test, not {row['split']!r}")
     return split

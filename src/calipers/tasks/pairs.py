@@ -96,6 +96,9 @@ def patients_of(images: Sequence[Path], folder: Path) -> list[str]:
     """Each image's patient: from patients.csv, else its DICOM ID, else its path."""
     listed = _listed_patients(folder / PATIENTS_TABLE) if (folder / PATIENTS_TABLE).is_file() else {}
     names = [_table_key(path.relative_to(folder).as_posix()) for path in images]
+    in_table = [listed.get(name) or listed.get(name.rpartition("/")[2]) for name in names]
+    if listed and names and not any(in_table):
+        raise CalipersError(f"{PATIENTS_TABLE} lists none of the images; give names, or paths from {folder}")
     ids = list(map(_dicom_patient, images))
     # A number in a folder that holds all of the images is the data set's, as in hc18/.
     shared = len(os.path.commonprefix([name.split("/")[:-1] for name in names])) if names else 0  # noqa: RUF071
@@ -105,17 +108,15 @@ def patients_of(images: Sequence[Path], folder: Path) -> list[str]:
         found = _NAMED_PATIENT.search(name) or re.match(r"\D*\d+", own)
         return found[0] if found else own
 
-    return [
-        listed.get(name) or listed.get(name.rpartition("/")[2]) or dicom_id or by_path(name)
-        for name, dicom_id in zip(names, ids, strict=True)
-    ]
+    return [row or dicom_id or by_path(name) for name, row, dicom_id in zip(names, in_table, ids, strict=True)]
 
 
 def _listed_patients(table: Path) -> dict[str, str]:
     listed: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for row in read_table(table, {"file": FILE_HEADINGS, "patient": (*PATIENT_HEADINGS, "exam")}):
-        if row["file"] and row["patient"]:
+        if row["patient"]:
+            row.require("file")
             patient = spellings.setdefault(name_key(row["patient"]), row["patient"])
             if listed.setdefault(_table_key(row["file"]), patient) != patient:
                 raise row.error(f"{row['file']} is already listed under another patient")
