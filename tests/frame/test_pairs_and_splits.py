@@ -32,6 +32,20 @@ def test_the_usual_layouts_are_paired(tmp_path, names):
     assert find_pairs(tmp_path) == [(image, mask)]
 
 
+@pytest.mark.parametrize(
+    ("series", "mask"),
+    [
+        ("neck", "labels/final/neck.nii.gz"),
+        ("p1/1.2.840", "labels/final/p1/1.2.840.nii.gz"),
+        ("images/neck", "labels/neck.nrrd"),
+        ("neck", "neck_gt.nii.gz"),
+    ],
+)
+def test_a_dicom_series_is_paired_as_one_image(tmp_path, series, mask):
+    touch(tmp_path, f"{series}/I1.dcm", f"{series}/I2.dcm", mask)
+    assert find_pairs(tmp_path) == [(tmp_path / series, tmp_path / mask)]
+
+
 def test_two_masks_for_one_image_are_refused(tmp_path):
     touch(tmp_path, "a.png", "a_mask.png", "masks/a.png")
     with pytest.raises(CalipersError, match="which mask"):

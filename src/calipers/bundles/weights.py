@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import pickle
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,7 +40,9 @@ def load_weights(network: nn.Module, path: Path) -> None:
             if archive.testzip():  # torch does not check these sums itself
                 raise zipfile.BadZipFile("a checksum does not match")
         state = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # zipfile, zlib, pickle and torch each have their own
+    except pickle.UnpicklingError as error:
+        raise CalipersError(f"the checkpoint {path} holds more than weights, and could run code") from error
+    except Exception as error:  # zipfile, zlib and torch each have their own
         raise CalipersError(f"the checkpoint {path} is missing or damaged: {str(error)[:120]}") from error
     try:
         state = state.get("model", state)  # MONAI's CheckpointSaver may nest it
