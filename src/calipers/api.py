@@ -71,7 +71,8 @@ def measure(  # type: ignore[misc]
 
 @lru_cache(maxsize=4)
 def _loaded(folder: Path, version: object, device: str | None) -> Model:
-    return Model(Bundle.read(folder), device=device)
+    bundle = Bundle.read(folder)
+    return get_task(bundle.task).load(bundle, device=device)
 
 
 def _version(bundle: Bundle) -> object:

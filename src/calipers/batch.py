@@ -72,6 +72,7 @@ def measure_batch(task: Task, bundle: Bundle, paths: Sequence[Path], settings: S
             folder.clear(plan, stale, journal)
             outcomes = with_progress(_in_order(plan, jobs, pending, finishing, journal), task.name, len(jobs))
             exam_outcomes = _write_table(plan, zip(jobs, outcomes, strict=True), exams, summary)
+        folder.sweep(plan, journal)
         if saving.REPORT in plan.save:
             _write_report(plan, jobs, journal, exam_outcomes, summary)
     return summary
@@ -146,7 +147,9 @@ def _write_table(
     task = plan.task
     with open_table(plan.out / saving.TABLE_NAME, saving.table_columns(task)) as add_row:
         for job, outcome in outcomes:
-            saved = {kind: outcome.main_file(kind) for kind in ("mask", "overlay") if kind in plan.save}
+            saved: dict[str, str | None] = {
+                kind: outcome.main_file(kind) for kind in ("mask", "overlay") if kind in plan.save
+            }
             if outcome.failures:  # the mask stands in for an export that failed
                 saved["mask"] = outcome.main_file("mask")
             add_row({**outcome.row, "reason": outcome.reason, **saved})

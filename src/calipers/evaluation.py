@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from calipers.bundles.bundle import Bundle
-from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_json
 from calipers.outputs.saving import unique_stems
 from calipers.outputs.table import write_table
 from calipers.tasks.task import Task
+from calipers.tasks.unreadable import naming_all_unreadable
 
 Row = Mapping[str, Any]
 
@@ -25,11 +25,11 @@ def evaluate_models(
         raise CalipersError(f"{data} does not exist")
     rows: list[Row] = []
     for bundle, name in zip(bundles, unique_stems([bundle.folder for bundle in bundles]), strict=True):
-        model = Model(bundle, device=device)
+        model = task.load(bundle, device=device)
         (out / name).mkdir(parents=True, exist_ok=True)
-        figures = {
-            key: value if value == value else None for key, value in task.evaluate(data, model, out / name).items()
-        }
+        with naming_all_unreadable(task, data):
+            scores = task.evaluate(data, model, out / name)
+        figures = {key: value if value == value else None for key, value in scores.items()}
         row = {
             "model": name,
             "weights": model.weights_id,

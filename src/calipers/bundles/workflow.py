@@ -33,7 +33,7 @@ class PipelineInferer(Inferer):
 
     @cached_property
     def model(self) -> Model:
-        return Model(self.bundle, device=self.device)
+        return self.task.load(self.bundle, device=self.device)
 
     def __call__(self, inputs: Image, network: object = None, prompts: Prompts | None = None) -> Result:  # type: ignore[override]
         """`network` is not used: a pipeline calls several, with the weights in the bundle."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from calipers.cohort.journal import Journal
 from calipers.errors import CalipersError
 from calipers.outputs import saving
 
-_LEFT_BY_A_KILL = re.compile(r"\.[0-9a-f]{8}\..+")  # see files.replacing
+_PARTIAL_FILES = f".{'[0-9a-f]' * 8}.*"  # see files.replacing
 
 
 def check_ownership(plan: Plan, recorded_kinds: Collection[str]) -> None:
@@ -52,13 +51,15 @@ def clear(plan: Plan, stale: Sequence[Job], journal: Journal) -> None:
     for kind in journal.kinds():
         folder, endings = saving.output_folder(plan.out, kind), saving.file_endings(plan.task, kind)
         for path in folder.iterdir() if folder.is_dir() else ():
-            if _LEFT_BY_A_KILL.fullmatch(path.name):
-                path.unlink(missing_ok=True)
             for stem in stems.intersection(path.name.removesuffix(end) for end in endings if path.name.endswith(end)):
                 saving.remove_outputs(plan.task, plan.out, kind, stem)
-    for path in plan.out.glob(".*.html"):
-        if _LEFT_BY_A_KILL.fullmatch(path.name):
-            path.unlink()
+
+
+def sweep(plan: Plan, journal: Journal) -> None:
+    """Remove the hidden files that a killed run or worker was writing."""
+    for folder in (plan.out, *(saving.output_folder(plan.out, kind) for kind in journal.kinds())):
+        for path in folder.glob(_PARTIAL_FILES):
+            path.unlink(missing_ok=True)
 
 
 def _is_complete(plan: Plan, outcome: Outcome) -> bool:

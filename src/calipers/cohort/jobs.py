@@ -112,7 +112,7 @@ def measure_chunk(plan: Plan, model: Model, jobs: Sequence[Job]) -> Answer:
     return [measure_job(plan, model, job) for job in jobs], time.perf_counter() - started
 
 
-def measure_on_worker(plan: Plan, jobs: Sequence[Job], threads: int = 1) -> Answer:
+def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer:
     """`measure_chunk` in another process, which loads the model once, from its own copy if that is a shipped one."""
     key = plan.model_digest()
     with _loading:
@@ -122,7 +122,7 @@ def measure_on_worker(plan: Plan, jobs: Sequence[Job], threads: int = 1) -> Answ
             )
             if bundle.weights_sha256 != plan.weights_sha256:
                 raise CalipersError(f"{bundle.weights_path} holds other weights than this run began with")
-            _worker_models[key] = Model(bundle, threads=threads, device=plan.device)
+            _worker_models[key] = plan.task.load(bundle, cores=cores, device=plan.device)
     return measure_chunk(plan, _worker_models[key], jobs)
 
 

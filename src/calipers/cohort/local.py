@@ -24,6 +24,7 @@ _MAX_THREADS = 4  # more would queue for the interpreter's lock
 _MAX_GPU_PROCESSES = 8
 # Processes are worth starting for this much remaining work. On a GPU, each has to import torch.
 _CPU_PROCESSES_PAY_S, _GPU_PROCESSES_PAY_S = 4.0, 40.0
+_FIRST_LOOK_S = 1.0
 _WORKER_BYTES = 250e6
 _MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -33,7 +34,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_
 def on_this_machine(plan: Plan, jobs: Sequence[Job]) -> Iterator[Iterator[Done]]:
     """Load the model, and yield the jobs' outcomes as they come."""
     workers = worker_count(plan, jobs)
-    model = Model(plan.bundle, threads=core_count() // min(workers, _MAX_THREADS), device=plan.device)
+    model = plan.task.load(plan.bundle, cores=core_count() // min(workers, _MAX_THREADS), device=plan.device)
     with closing(_run_here(plan, model, deque(jobs), workers)) as outcomes:
         yield outcomes
 
@@ -56,7 +57,7 @@ def _run_here(plan: Plan, model: Model, queue: deque[Job], workers: int) -> Gene
     def processes_pay() -> bool:
         elapsed_s, finished = time.monotonic() - started, total - len(queue) - 2 * threads
         worth_s = _CPU_PROCESSES_PAY_S if on_cpu else _GPU_PROCESSES_PAY_S
-        return finished > 0 and elapsed_s > 1 and elapsed_s / finished * len(queue) > worth_s
+        return finished > 0 and elapsed_s > _FIRST_LOOK_S and elapsed_s / finished * len(queue) > worth_s
 
     with closing(_Threads(plan, model, threads)) as first:
         yield from dispatch(plan, first, queue, processes_pay)
@@ -91,7 +92,7 @@ class _Processes:
 
     def __init__(self, plan: Plan, count: int) -> None:
         self._plan, self._count = plan, count
-        self._threads_each = core_count() // count
+        self._cores_each = core_count() // count
         self.chunk_s = 0.015 * count  # one process hands out all the chunks
         self._executor = self._start()
 
@@ -101,7 +102,7 @@ class _Processes:
     def submit(self, jobs: Sequence[Job]) -> Future[Answer]:
         try:
             with _plain_children():
-                return self._executor.submit(measure_on_worker, self._plan, jobs, self._threads_each)
+                return self._executor.submit(measure_on_worker, self._plan, jobs, self._cores_each)
         except BrokenExecutor:
             self.close()
             self._executor = self._start()

@@ -18,10 +18,12 @@ WHITE: Colour = (255, 255, 255)
 _FRACTION_BITS = 4
 
 
-def draw_line(picture: np.ndarray, points_xy: np.ndarray, colour: Colour, *, closed: bool = False) -> None:
+def draw_line(
+    picture: np.ndarray, points_xy: np.ndarray, colour: Colour, *, closed: bool = False, thickness_px: int | None = None
+) -> None:
     """A smooth line through sub-pixel (n, 2) points, or several as (lines, n, 2)."""
     fixed = np.rint(np.asarray(points_xy) * 2**_FRACTION_BITS).astype(np.int32)
-    thickness = max(1, round(max(picture.shape) / 700))
+    thickness = thickness_px or max(1, round(max(picture.shape) / 700))
     cv2.polylines(
         picture, list(fixed) if fixed.ndim == 3 else [fixed], closed, colour, thickness, cv2.LINE_AA, _FRACTION_BITS
     )

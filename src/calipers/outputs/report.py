@@ -72,6 +72,11 @@ class _Section:
     listed: list[Case]
     left_out: int
 
+    def columns(self) -> dict[str, str]:
+        """The list's titles and fields, without those that are empty throughout."""
+        columns = {"File": "file", "Measurement": "headline", "Reason": "reason"}
+        return {title: name for title, name in columns.items() if any(getattr(case, name) for case in self.listed)}
+
 
 def _figures_of(case: Case) -> Any:
     return json.loads(case.figures.read_bytes()) if case.figures else []

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from calipers.bundles.bundle import Bundle, find_bundle
+from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.images import Image
+from calipers.machine import core_count
 from calipers.tasks.result import Result
 
 if TYPE_CHECKING:
-    from calipers.bundles.model import Model
     from calipers.outputs.figures import Figure
 
 Point = tuple[float, float, float]
@@ -56,6 +57,7 @@ class Task:
         run: Outlines, measures and judges one image. Raises `CalipersError` for an unsuitable one.
         headline: A measured result in a few words.
         write_overlays: Draws a result, to paths that start with the given stem. Returns them, the main one first.
+        labelled_cases: Lists a labelled folder, and `read_case` reads one of its cases.
         evaluate: Scores a model on a labelled folder, writes its tables and plots to the second path, and
             returns summary figures by name, with "ms_per_file" among them.
         headline_metrics: The summary figures that models are compared by.
@@ -70,6 +72,7 @@ class Task:
         to_exam_record: What an exam needs of a result, as JSON values. `from_exam_record` takes the result's
             row and that record, and rebuilds it.
         reads_series: Whether a folder of DICOM slices is one input.
+        calls_at_once: From how many threads `run` calls the model.
         peak_file_bytes: The memory that measuring a large input takes. It limits how many are measured at once.
     """
 
@@ -83,6 +86,8 @@ class Task:
     write_overlays: Callable[[Image, Any, Path], list[Path]]
     file_endings: Mapping[str, tuple[str, ...]]
     case_figures: Callable[[Image, Any], list[Figure]]
+    labelled_cases: Callable[[Path], Sequence[Row]]
+    read_case: Callable[[Any], object]
     evaluate: Callable[[Path, Model, Path], Mapping[str, float]]
     headline_metrics: tuple[str, ...]
     prompts: tuple[str, ...] = ()
@@ -93,6 +98,7 @@ class Task:
     to_exam_record: Callable[[Any], dict[str, Any]] | None = None
     from_exam_record: Callable[[Row, Row], Result] | None = None
     reads_series: bool = False
+    calls_at_once: int = 1
     peak_file_bytes: float = 0.2e9
 
     def bundle(self, name_or_folder: str | Path | None = None) -> Bundle:
@@ -101,6 +107,10 @@ class Task:
         if bundle.task != self.name:
             raise CalipersError(f"{bundle.name} is a model for {bundle.task}, not for {self.name}")
         return bundle
+
+    def load(self, bundle: Bundle, *, cores: int | None = None, device: str | None = None) -> Model:
+        """The bundle, ready to run. One image may use `cores`; by default all of them, and the best device."""
+        return Model(bundle, threads=max(1, (cores or core_count()) // self.calls_at_once), device=device)
 
     def check_prompts(self, prompts: Prompts) -> None:
         for name, value in vars(prompts).items():

@@ -13,6 +13,10 @@ from torch import nn
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.weights import build_network, load_weights
 from calipers.errors import CalipersError
+from calipers.outputs.faults import disk_faults_explained
+from calipers.tasks import get_task
+from calipers.tasks.unreadable import naming_all_unreadable
+from calipers.training.trainer import Trainer
 
 
 def recipe_files(bundle: Bundle, recipe: str) -> list[Path]:
@@ -38,15 +42,21 @@ def train_bundle(
             raise CalipersError(f"{bundle.name}'s train.json has no item {key!r}")
     paths = {"bundle_root": bundle.folder, "dataset_dir": data, "output_dir": out}
     parser.update({key: str(path.resolve()) for key, path in paths.items()} | dict(overrides or {}))
+    with naming_all_unreadable(get_task(bundle.task), data.resolve()):
+        trainer = _trainer(parser)
+    with disk_faults_explained(out):
+        return trainer.run()
+
+
+def _trainer(parser: ConfigParser) -> Trainer:
     try:
-        trainer = parser.get_parsed_content("train#trainer")
+        return parser.get_parsed_content("train#trainer")
     except RuntimeError as error:
         # MONAI wraps whatever a component raises.
         cause: BaseException | None = error
         while cause and not isinstance(cause, CalipersError):
             cause = cause.__cause__
         raise (cause or error) from None
-    return trainer.run()
 
 
 def starting_network(bundle_root: str, options: Mapping[str, Any], fine_tune: bool, seed: int) -> nn.Module:

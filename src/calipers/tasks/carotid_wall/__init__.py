@@ -1,6 +1,7 @@
 """The carotid lumen and wall in 3D black-blood MRI."""
 
 from calipers.tasks.carotid_wall.cascade import write_cascade
+from calipers.tasks.carotid_wall.cases import labelled_cases, read_case
 from calipers.tasks.carotid_wall.evaluation import evaluate
 from calipers.tasks.carotid_wall.pictures import case_figures, write_overlays
 from calipers.tasks.carotid_wall.pipeline import find_and_measure, follow_seeds, measure_mask, run
@@ -19,6 +20,8 @@ TASK = Task(
     run=run,
     headline=headline,
     write_overlays=write_overlays,
+    labelled_cases=labelled_cases,
+    read_case=read_case,
     evaluate=evaluate,
     headline_metrics=("lumen_dice", "outer_dice", "challenge_score", "thickness_error_mm"),
     prompts=("seeds",),
@@ -27,5 +30,6 @@ TASK = Task(
     file_endings={"overlay": (".png", "_thickness.png"), "tables": ("_slices.csv",), "qvs": ("",)},
     case_figures=case_figures,
     reads_series=True,
+    calls_at_once=2,
     peak_file_bytes=1.0e9,
 )

@@ -1,5 +1,6 @@
 """Fetal head circumference in ultrasound."""
 
+from calipers.tasks.fetal_head.cases import labelled_cases, read_case
 from calipers.tasks.fetal_head.evaluation import evaluate
 from calipers.tasks.fetal_head.figures import batch_figures, case_figures
 from calipers.tasks.fetal_head.overlay import write_overlays
@@ -19,6 +20,8 @@ TASK = Task(
     file_endings={"overlay": (".jpg",)},
     case_figures=case_figures,
     batch_figures=batch_figures,
+    labelled_cases=labelled_cases,
+    read_case=read_case,
     evaluate=evaluate,
     headline_metrics=("dice_percent", "hc_abs_error_mm", "hausdorff_mm"),
     prompts=("age_days",),

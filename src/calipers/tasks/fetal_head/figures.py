@@ -21,7 +21,7 @@ _COLOURS = {"ok": "#1a7f37", "review": "#d97706"}
 def case_figures(image: Image, result: HeadResult) -> list[Figure]:
     assert result.ellipse
     outline = (result.ellipse.points(120), STATUS_COLOURS[result.status])
-    drawn = close_up(image.pixels[result.frame or 0], result.spacing_mm or image.pixel_shape, [outline])
+    drawn = close_up(image, result.frame or 0, [outline])
     return [picture("The outer skull" if result.frame is None else f"The outer skull, frame {result.frame}", drawn)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from calipers.outputs.table import write_table
+from calipers.tasks.left_ventricle.cases import labelled_cases, read_case
 from calipers.tasks.left_ventricle.evaluation import evaluate
 from calipers.tasks.left_ventricle.exam_records import from_record, to_record
 from calipers.tasks.left_ventricle.exams import HeartExams
@@ -33,6 +34,8 @@ TASK = Task(
     run=run,
     headline=headline,
     write_overlays=write_overlays,
+    labelled_cases=labelled_cases,
+    read_case=read_case,
     evaluate=evaluate,
     headline_metrics=("dice_ed", "dice_es", "ef_abs_error"),
     write_tables=_write_tables,

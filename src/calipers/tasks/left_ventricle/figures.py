@@ -14,11 +14,13 @@ def case_figures(image: Image, result: VentricleResult) -> list[Figure]:
     if result.ed_frame is not None and result.es_frame is not None:
         frames = {f"End-diastole, frame {result.ed_frame}": result.ed_frame}
         frames[f"End-systole, frame {result.es_frame}"] = result.es_frame
-    figures = []
-    for caption, frame in frames.items():
-        if outline := result.outlines[frame]:
-            outlines = [(contour, COLOURS[label]) for label, contour in outline.regions()]
-            figures.append(picture(caption, close_up(image.pixels[frame], image.pixel_shape, outlines)))
+    drawn = {
+        frame: [(contour, COLOURS[label]) for label, contour in outline.regions()]
+        for frame in frames.values()
+        if (outline := result.outlines[frame])
+    }
+    every = [outline for outlines in drawn.values() for outline in outlines]  # so that the frames share a scale
+    figures = [picture(caption, close_up(image, frame, drawn[frame], every)) for caption, frame in frames.items()]
     return [*figures, _volume_chart(result)] if len(result.outlines) > 1 else figures
 
 

@@ -1,0 +1,152 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections import deque
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from batches import HEAD, HEARTS, IN_PROCESSES, arguments, cohort, files, measure, rows, start, wait_until
+
+from calipers import batch, machine
+from calipers.bundles.bundle import find_bundle
+from calipers.cohort import cluster, local
+from calipers.cohort.dispatch import dispatch
+from calipers.cohort.jobs import Job, Outcome
+
+SAVE = ("--save", "mask,report")
+
+
+def plan_for(name, out):
+    return batch._plan(find_bundle(name), batch.Settings(out=out, save=frozenset()))
+
+
+def jobs_of(count, size_bytes=1):
+    return [Job(f"{number}.png", str(number), "", size_bytes, None, "") for number in range(count)]
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    return cohort(tmp_path_factory.mktemp("cohort") / "in", 300)
+
+
+@pytest.fixture(scope="module")
+def expected(inputs):
+    measure(inputs.parent / "expected", inputs, *SAVE)
+    return files(inputs.parent / "expected")
+
+
+def test_a_killed_process_costs_no_row(inputs, expected, tmp_path):
+    with start(tmp_path, inputs, *SAVE) as run:
+        wait_until(lambda: len(rows(tmp_path)) > 40)
+        next(child for child in psutil.Process(run.pid).children() if "spawn_main" in str(child.cmdline())).kill()
+        assert len(rows(tmp_path)) < 300
+        run.communicate()
+    assert files(tmp_path) == expected
+
+
+def test_processes_do_not_run_the_caller_s_script_again(inputs, expected, tmp_path):
+    (tmp_path / "script.py").write_text(f"print('started', flush=True){IN_PROCESSES}")
+    command = [sys.executable, tmp_path / "script.py", *arguments(tmp_path / "out", inputs, *SAVE)]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.count("started") == 1
+    assert files(tmp_path / "out") == expected
+
+
+def test_only_the_file_that_kills_its_worker_fails_and_few_jobs_are_in_flight(tmp_path):
+    chunks, done = [], {}
+
+    def submit(jobs):
+        chunks.append(len(jobs))
+        future = Future()
+        if any(job.stem == "500" for job in jobs):
+            future.set_exception(BrokenExecutor())
+        else:
+            future.set_result(([Outcome(row={"status": "ok"})] * len(jobs), 0.01 * len(jobs)))
+        return future
+
+    pool, queue = SimpleNamespace(chunk_s=0.2, crash=BrokenExecutor, size=lambda: 3, submit=submit), deque(jobs_of(999))
+    for finished in dispatch(plan_for("fetal_head", tmp_path), pool, queue):
+        assert not done.keys() & {job.stem for job, _ in finished}
+        done |= {job.stem: outcome.status for job, outcome in finished}
+        assert 999 - len(queue) - len(done) <= 2 * 3 * 20
+    assert done == {str(number): "error" if number == 500 else "ok" for number in range(999)}
+    assert max(chunks) == 20
+
+
+@pytest.mark.parametrize(("size_bytes", "free_gb", "workers"), [(1e5, 32, 64), (3e8, 32, 22), (3e8, 1, 1)])
+def test_every_core_is_used_unless_the_memory_is_short(monkeypatch, tmp_path, size_bytes, free_gb, workers):
+    monkeypatch.setattr(local, "core_count", lambda: 64)
+    monkeypatch.setattr(local, "free_memory_bytes", lambda: free_gb * 1e9)
+    assert local.worker_count(plan_for("left_ventricle", tmp_path), jobs_of(100, size_bytes)) == workers
+
+
+def test_a_container_s_limits_hold(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "_CONTAINER_LIMITS", tmp_path)
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    (tmp_path / "memory.max").write_text("1000\n")
+    assert (machine.core_count(), machine.free_memory_bytes()) == (1, 1000)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**options) as workers, distributed.Client(workers) as client:
+        yield client
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_files(client, inputs, expected, tmp_path):
+    victim = next(iter(client.run(os.getpid).values()))
+    with ThreadPoolExecutor(1) as thread:
+        status = thread.submit(measure, tmp_path, inputs, *SAVE, "--cluster", client.scheduler.address)
+        wait_until(lambda: len(rows(tmp_path)) > 30)
+        psutil.Process(victim).kill()
+        assert len(rows(tmp_path)) < 300
+    assert (status.result(), files(tmp_path)) == (1, expected)
+    client.wait_for_workers(2)
+    assert (
+        max(client.run(lambda: len(getattr(sys.modules.get("calipers.cohort.jobs"), "_worker_models", ""))).values())
+        == 1
+    )
+
+
+def test_a_cluster_combines_exams_from_relative_paths(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(HEARTS)
+    words = [".", "--exams", "exams.csv", "--save", "none"]
+    measure(tmp_path / "here", *words, task="left-ventricle")
+    assert measure(tmp_path / "there", *words, "--cluster", client.scheduler.address, task="left-ventricle") == 0
+    assert files(tmp_path / "there") == files(tmp_path / "here")
+
+
+@pytest.mark.parametrize(
+    ("difference", "message"),
+    [({"version": "0.0.1"}, "install the same"), ({"weights_sha256": "0"}, "other weights"), ({}, "cannot see")],
+)
+def test_a_worker_that_differs_is_an_error(client, tmp_path, monkeypatch, capsys, difference, message):
+    connect = batch.on_cluster
+    difference = difference or {"working_folder": tmp_path / "not mounted"}
+    monkeypatch.setattr(batch, "on_cluster", lambda plan, *rest: connect(replace(plan, **difference), *rest))
+    monkeypatch.chdir(tmp_path)
+    assert measure(tmp_path / "out", shutil.copy(HEAD, "scan.png"), "--cluster", client.scheduler.address) == 2
+    assert message in capsys.readouterr().err
+    assert rows(tmp_path / "out") == []
+
+
+def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "_CONNECT_S", 0.3)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        assert measure(tmp_path, HEAD, "--cluster", f"tcp://127.0.0.1:{ours.getsockname()[1]}") == 2
+    assert "no Dask scheduler answers" in capsys.readouterr().err
+
+
+def test_without_dask_the_extra_is_named(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert measure(tmp_path, HEAD, "--cluster", "unused") == 2
+    assert "[cluster]" in capsys.readouterr().err
