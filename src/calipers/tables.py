@@ -77,12 +77,11 @@ def read_table(path: str | Path, columns: Mapping[str, Sequence[str]], optional:
     lines = _read_lines(path)
     required = [name for name in columns if name not in optional]
     separator, header_line, header = _find_header(lines, columns)
-    if not header:
-        raise CalipersError(f"{path.name} is empty")
     positions = _positions(header, columns)
     if missing := [name for name in required if name not in positions]:
         accepted = "; ".join(" or ".join(map(repr, dict.fromkeys([name, *columns[name][:3]]))) for name in missing)
-        raise CalipersError(f"{path.name} has no column named {accepted}. Its header is: {', '.join(header)[:200]}")
+        found = f"Its header is: {', '.join(header)[:200]}" if header else "It is empty"
+        raise CalipersError(f"{path.name} has no column named {accepted}. {found}")
     headings = [_plain(cell) for cell in header]
     for position in positions.values():
         if headings.count(headings[position]) > 1:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import io
 import os
 import re
-import zlib
 from pathlib import Path
 from typing import BinaryIO
+
+from isal import isal_zlib
 
 from calipers.errors import CalipersError
 from calipers.images.limits import MAX_HEADER_BYTES, check_bytes
 
+GZIP_START = b"\x1f\x8b"
 _DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile *=) *([^\r\n]*\S)", re.MULTILINE | re.IGNORECASE)
 _COMPRESSED = re.compile(rb"^(encoding: *gz|CompressedData *= *T)", re.MULTILINE | re.IGNORECASE)
-_STREAM_STARTS = (b"\x1f\x8b", b"\x78")
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_ZLIB_START = b"\x78"
+_GZIP_OR_ZLIB = 32 + isal_zlib.MAX_WBITS
 
 
 def text_header(path: Path) -> bytes:
@@ -43,13 +45,13 @@ def check_compressed_data(path: Path, header: bytes, most_bytes: int) -> None:
     if _COMPRESSED.search(header) and (data := data_file(path, header)):
         with data.open("rb") as file:
             file.seek(len(header) if data == path else 0)
-            if file.peek(2).startswith(_STREAM_STARTS):
+            if file.peek(2).startswith((GZIP_START, _ZLIB_START)):
                 check_inflates(file, most_bytes, _GZIP_OR_ZLIB)
 
 
 def check_inflates(file: BinaryIO, most_bytes: int, window_bits: int) -> None:
     """Inflate the rest of `file` without keeping it. Raises if it is damaged, cut short or too large."""
-    inflater, size = zlib.decompressobj(window_bits), 0
+    inflater, size = isal_zlib.decompressobj(window_bits), 0
     while not inflater.eof:
         if not (packed := file.read(io.DEFAULT_BUFFER_SIZE)):
             raise CalipersError("the file is truncated: its compressed data ends early")

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import gzip
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip
 
 from calipers.errors import CalipersError
 from calipers.images.calibration import Calibration
 from calipers.images.grey import rgb_to_grey
 from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, stack_frames, voxel_sizes
 from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
-from calipers.images.stored_data import check_compressed_data, text_header
+from calipers.images.stored_data import GZIP_START, check_compressed_data, text_header
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
@@ -25,7 +25,7 @@ _TRAILING_BYTES = 65_536
 def read_nifti(path: Path) -> Image:
     import nibabel
 
-    with nibabel.openers.Opener(path) as file:
+    with path.open("rb") as stored, igzip.open(stored) if stored.peek().startswith(GZIP_START) else stored as file:
         block = file.read(nibabel.Nifti2Header.sizeof_hdr)
         kinds = [
             kind for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image) if kind.header_class.may_contain_header(block)
@@ -87,7 +87,10 @@ def write_nifti(labels: np.ndarray, image: Image, path: Path) -> None:
         for name in header:
             if name.startswith(("pixdim", "xyzt_units", "qform_", "sform_", "quatern_", "qoffset_", "srow_")):
                 nifti.header[name] = header[name]
-    nifti.to_filename(path)
+    with path.open("wb") as stored:
+        packing = igzip.GzipFile("", "wb", 1, stored, mtime=0) if path.suffix.lower() == ".gz" else stored
+        with packing as file:
+            nifti.to_stream(file)
 
 
 def read_nrrd(path: Path) -> Image:
@@ -153,7 +156,7 @@ def write_nrrd(frames: np.ndarray, affine: np.ndarray, path: Path, compress: boo
     data = np.ascontiguousarray(frames, frames.dtype.newbyteorder("<")).data.cast("B")
     with path.open("wb") as file:
         file.write("\n".join(["NRRD0004", *(f"{name}: {value}" for name, value in fields.items()), "\n"]).encode())
-        file.write(gzip.compress(data, compresslevel=1, mtime=0) if compress else data)
+        file.write(igzip.compress(data, compresslevel=1, mtime=0) if compress else data)
 
 
 def _check_axes(columns: int, rows: int, slices: int, times: int, channels: int) -> None:
