@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,7 @@ def write_scan(folder: Path) -> None:
 def time_command(scan: Path, model: str) -> tuple[float, float]:
     """Seconds and peak megabytes of a fresh process, imports and all outputs included."""
     command = [sys.executable, "-m", "calipers", "measure", "carotid-wall", str(scan), "--model", model]
+    shutil.rmtree(scan.parent / "out", ignore_errors=True)  # Or the command would only resume.
     started = time.perf_counter()
     with subprocess.Popen([*command, "--out", str(scan.parent / "out")], stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)

@@ -50,9 +50,8 @@ def time_commands(files, work):
     """Run before torch is imported here, since a child process's peak memory starts at its parent's."""
 
     def measure(source, *options):
-        return run_python(
-            "-m", "calipers", "measure", "fetal-head", source, "--spacing", 0.15, "--out", work / "out", *options
-        )
+        out = tempfile.mkdtemp(dir=work)  # In a used folder, the command would only resume.
+        return run_python("-m", "calipers", "measure", "fetal-head", source, "--spacing", 0.15, "--out", out, *options)
 
     cold_s = statistics.median(measure(files[0])[0] for _ in range(7))
     import_s = statistics.median(run_python("-c", "import monai")[0] for _ in range(3))

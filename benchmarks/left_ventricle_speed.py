@@ -85,7 +85,7 @@ def main(folder):
     for name in ("long.dcm", "long.mp4"):
         path = write_clip(folder / name, beat, spacing_mm, 1000)
         for save in ("none", "mask,overlay"):
-            command = ["measure", "left-ventricle", path, "--out", folder / "out", "--save", save]
+            command = ["measure", "left-ventricle", path, "--out", tempfile.mkdtemp(dir=folder), "--save", save]
             started = time.perf_counter()
             run = subprocess.run([sys.executable, "-c", PEAK_MEMORY, *command], capture_output=True, check=True)
             peak_gb, seconds = int(run.stdout.split()[-1]) * 1024 / 1e9, time.perf_counter() - started
