@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from calipers.files import replacing
+
 _RESAMPLES = 2000
 
 
@@ -59,4 +61,5 @@ def plot_bland_altman(
     axes.set(xlabel=f"Mean of model and reference {quantity}", ylabel=f"Model − reference {quantity}")
     axes.set_title(title, parse_math=False)
     axes.legend()
-    figure.savefig(path, dpi=120)
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=120)
