@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.interfaces.tasks.infer_v2 import InferTask
@@ -12,16 +14,19 @@ from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.utils.sessions import Sessions
 
 from calipers import __version__, upstream
+from calipers.apps.archive import open_archive
+from calipers.apps.archive_studies import ArchiveStudies
 from calipers.apps.datastore import Datastore
+from calipers.apps.dicom_results import DicomResults, Outbox
 from calipers.apps.inference import ClickRefinement, Measurement, Predictions, Segmentation
-from calipers.apps.labels import LabelStore
+from calipers.apps.labels import FINAL, LabelStore
 from calipers.apps.measurements import Measurements
 from calipers.apps.retraining import Retraining
 from calipers.apps.scoring import Scores
 from calipers.apps.served_model import ServedModel
 from calipers.apps.strategies import Leases, strategies
-from calipers.apps.studies import Studies
-from calipers.apps.workspace import NotFoundError, Workspace, digest, fingerprint
+from calipers.apps.studies import Case, Studies
+from calipers.apps.workspace import NotFoundError, Workspace, archive_address, digest, fingerprint
 from calipers.bundles.bundle import SHIPPED_FOLDER
 from calipers.errors import CalipersError
 from calipers.images import Image, SpacingTable
@@ -29,7 +34,8 @@ from calipers.tasks import get_task, task_names
 
 
 class CalipersApp(MONAILabelApp):
-    """`conf` holds `task` and, optionally, `models` (names or folders, by commas), `spacing` and `spacing_csv`.
+    """`conf` holds `task` and, optionally, `models` (names or folders, by commas), `spacing`, `spacing_csv`
+    and `workspace`.
 
     Each training job builds the app again, so the constructor writes nothing.
     """
@@ -38,11 +44,16 @@ class CalipersApp(MONAILabelApp):
         if not conf.get("task"):
             raise CalipersError(f"name a task with --conf task NAME, one of {', '.join(task_names())}")
         self.task = get_task(conf["task"])
-        self.workspace = Workspace.of(studies, self.task.name)
+        self.workspace = Workspace.of(studies, self.task.name, conf.get("workspace"))
         calibrate, calibration_key = _calibration(conf)
-        self.cases = Studies(self.workspace, self.task, calibrate)
+        self.archive = open_archive(address) if (address := archive_address(studies)) else None
+        source = self.workspace, self.task, calibrate
+        self.cases = ArchiveStudies(*source, self.archive) if self.archive else Studies(*source)
         self.label_store = LabelStore(self.workspace.labels)
         self.measurements = Measurements(self.task, self.cases, self.label_store, calibration_key)
+        self.dicom_results = DicomResults(self.task, self.cases, self.label_store, self.measurements)
+        self.outbox = self.archive and Outbox(self.archive, self.dicom_results, self.cases, self.workspace.state)
+        self.predictions = Predictions(self.task)
         self.served = self._served_models(_listed(conf.get("models")))
         self.leases = Leases(self.workspace.state / "leases.json")
         self.scores = Scores(self.task, self.served[0], self.cases, self.label_store, self.workspace.state / "scores")
@@ -58,7 +69,7 @@ class CalipersApp(MONAILabelApp):
 
     def init_infers(self) -> dict[str, InferTask]:
         """Slicer runs the first model on each new case."""
-        predictions, default = Predictions(self.task), self.served[0]
+        predictions, default = self.predictions, self.served[0]
         return {served.name: Segmentation(self.task, served, predictions) for served in self.served} | {
             f"{default.name}_clicks": ClickRefinement(self.task, default, predictions),
             "measurements": Measurement(self.task, default, predictions),
@@ -81,12 +92,32 @@ class CalipersApp(MONAILabelApp):
         """Clients show the first trainer's progress, so the latest run comes first."""
         info = super().info()
         info["train_stats"] = dict(sorted(info["train_stats"].items(), key=lambda item: -item[1].get("started", 0)))
-        return info
+        return info | ({"unsent": self.outbox.unsent()} if self.outbox else {})
+
+    def submit(self, case: Case, tag: str, mask: np.ndarray, annotator: str, model: str | None) -> dict[str, Any]:
+        """Keep a label, measure it, and store a final one in the archive. `model` is the one that it started from."""
+        saved = self.label_store.save(
+            case, tag, mask[::-1] if case.reversed else mask, self.cases.image(case.as_stored)
+        )
+        credit = {"annotator": annotator}
+        for served in self.served:
+            if model in (served.name, f"{served.name}_clicks"):
+                credit |= {"model": served.model().bundle.name, "weights": served.model().weights_id}
+        reply = {**self.measurements.of(case, tag, credit), "path": str(saved)}
+        if tag != FINAL:
+            return reply
+        self.leases.release(case)
+        with suppress(OSError):  # Windows locks a table that is open in a spreadsheet; the label is safe
+            reply["table"] = str(self.measurements.write_table())
+        if self.outbox:
+            reply |= {"stored": self.outbox.send(case), "unsent": self.outbox.send_unsent()}
+        return reply
 
     def prepare(self) -> None:
         """Claim the folder, find its cases and load the default model."""
         if self._only_server.is_locked:
             return
+        self.workspace.studies.mkdir(0o700, parents=True, exist_ok=True)  # an archive's images are for this user alone
         self.workspace.state.mkdir(parents=True, exist_ok=True)
         try:
             self._only_server.acquire(timeout=0)
@@ -94,6 +125,8 @@ class CalipersApp(MONAILabelApp):
             raise CalipersError(f"another {self.task.name} server is already using {self.workspace.studies}") from error
         self.served[0].model()
         self.cases.rescan(now=True)
+        if self.cases.fault:
+            raise CalipersError(self.cases.fault)
         for trainer in self._trainers.values():
             if "started" in trainer.stats():
                 trainer.conclude()
@@ -101,7 +134,10 @@ class CalipersApp(MONAILabelApp):
     def summary(self) -> str:
         status = self._datastore.status()
         lines = [f"{status['total']} cases, {status['completed']} labelled. Labels go in {self.workspace.labels}"]
-        return "\n".join(lines + [f"{served.name}, on the CPU: {served.current_folder}" for served in self.served])
+        if self.outbox and (unsent := self.outbox.unsent()):
+            lines.append(f"{len(unsent)} of the labels are not in the archive yet; they go with the next submission")
+        device = self.served[0].model().device
+        return "\n".join(lines + [f"{served.name}, on {device}: {served.current_folder}" for served in self.served])
 
     def on_init_complete(self) -> None:
         """MONAI Label calls this before the first request, however the server was started."""

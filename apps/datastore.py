@@ -22,7 +22,8 @@ class Datastore:
         self._studies.rescan()
         cases = self._studies.cases()
         counts = {tag: len(self._labels.labelled(cases, tag)) for tag in self._labels.tags()}
-        return {"total": len(cases), "completed": counts.get(FINAL, 0), "label_tags": counts}
+        status = {"total": len(cases), "completed": counts.get(FINAL, 0), "label_tags": counts}
+        return status | ({"fault": self._studies.fault} if self._studies.fault else {})
 
     def json(self) -> dict[str, Any]:
         self._studies.rescan(now=True)
@@ -80,4 +81,5 @@ class Datastore:
 
     def _described(self, case: Case) -> dict[str, Any]:
         """Slicer saves a download under `name`, and takes the format from it."""
-        return {"name": f"{file_name_for(case.id).replace('/', '_')}.nrrd", "source": str(case.path)}
+        name = f"{file_name_for(case.id).replace('/', '_')}.nrrd"
+        return {"name": name, "source": str(case.path), **self._studies.uids(case)}

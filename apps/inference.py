@@ -16,7 +16,6 @@ from cachetools import LRUCache
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from pydantic import BaseModel, Field, FiniteFloat
 
-from calipers.apps.markups import markups_document
 from calipers.apps.measurements import reported
 from calipers.apps.served_model import ServedModel, signature
 from calipers.apps.submissions import Segment, read_submission
@@ -24,6 +23,7 @@ from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.images.volumes import write_nifti, write_nrrd
+from calipers.outputs.markups import markups_document
 from calipers.tasks.annotation import Clicks, annotation_of, mask_or_empty
 from calipers.tasks.result import Result
 from calipers.tasks.task import Task

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from calipers.tasks.task import Task
 logger = logging.getLogger(__name__)
 
 _COMMON_COLUMNS = ("status", "reason", "spacing_source")
+_CREDIT_COLUMNS = ("annotator", "model", "weights")
 
 
 def reported(task: Task, result: Result) -> dict[str, Any]:
@@ -41,8 +43,8 @@ class Measurements:
         self._records: dict[tuple[str, str], dict[str, Any]] = {}
         self.table_path = labels.folder / "measurements.csv"
 
-    def of(self, case: Case, tag: str = FINAL, annotator: str | None = None) -> dict[str, Any]:
-        """The figures of a case's present label. `annotator` names who has just saved it."""
+    def of(self, case: Case, tag: str = FINAL, credit: Mapping[str, str] | None = None) -> dict[str, Any]:
+        """The figures of a case's present label. `credit` says who has just saved it, starting from which model."""
         with self._lock:
             label = self._labels.find(case, tag)
             if label is None:
@@ -50,16 +52,17 @@ class Measurements:
             path = self._labels.path(case, tag, ".json")
             record = self._records.get((case.id, tag)) or read_cache(path)
             key = digest((fingerprint(label), fingerprint(case.path), self._calibration_key))
-            if record.get("key") != key or annotator is not None:
-                author = record.get("values", {}).get("annotator", "") if annotator is None else annotator
-                record = {"key": key, "values": {**self._measure(case.as_stored, label), "annotator": author}}
+            if record.get("key") != key or credit is not None:
+                known = record.get("values", {}) if credit is None else credit
+                credited = {name: known.get(name, "") for name in _CREDIT_COLUMNS}
+                record = {"key": key, "values": self._measure(case.as_stored, label) | credited}
                 write_json(path, record)
             self._records[case.id, tag] = record
             return record["values"]
 
     def write_table(self) -> Path:
         """One row a case; one without a final label has the status "unlabelled"."""
-        columns = ("id", "file", *_COMMON_COLUMNS, *self._task.columns, "annotator")
+        columns = ("id", "file", *_COMMON_COLUMNS, *self._task.columns, *_CREDIT_COLUMNS)
         with self._lock, replacing(self.table_path) as partial, open_table(partial, columns) as add_row:
             cases = self._studies.cases()
             labelled = set(self._labels.labelled(cases))

@@ -7,22 +7,24 @@ same addresses and replies, because MONAI Label's let a request overwrite any of
 from __future__ import annotations
 
 import hashlib
+import io
 import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, BackgroundTasks, Depends, FastAPI, Form, Request, UploadFile
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi import APIRouter, BackgroundTasks, FastAPI, Form, Request, UploadFile
+from fastapi.responses import FileResponse, JSONResponse, Response
 from monailabel.config import settings
 from monailabel.endpoints import datastore, info, login, model, session
 from monailabel.endpoints.infer import send_response
-from monailabel.endpoints.user.auth import RBAC, User
-from monailabel.interfaces.utils.app import app_instance
-from pydantic import BaseModel, Field, ValidationError
+from monailabel.endpoints.user.auth import User
+from pydantic import Field, ValidationError
 from starlette.types import ASGIApp
 
-from calipers.apps import jobs
+from calipers.apps import jobs, viewer_files, viewer_routes
+from calipers.apps.access import ADMIN, ANNOTATOR, USER, ClientOptions, current_app
+from calipers.apps.archive import ArchiveError
 from calipers.apps.guard import Guard
 from calipers.apps.inference import InferOptions
 from calipers.apps.labels import FINAL
@@ -34,47 +36,36 @@ from calipers.apps.workspace import NotFoundError
 from calipers.errors import CalipersError
 from calipers.images import Image, image_stem, read_image
 
-if TYPE_CHECKING:
-    from calipers.apps.app import CalipersApp
-
-_USER = Depends(RBAC(settings.MONAI_LABEL_AUTH_ROLE_USER))
-_ANNOTATOR = Depends(RBAC(settings.MONAI_LABEL_AUTH_ROLE_ANNOTATOR))
-_ADMIN = Depends(RBAC(settings.MONAI_LABEL_AUTH_ROLE_ADMIN))
 Params = Annotated[str, Form()]
 
 router = APIRouter()
 for _method, _path, _endpoint, _role in (
-    ("GET", "/", info.app_info, _USER),
-    ("GET", "/info/", info.app_info, _USER),
-    ("GET", "/datastore/", datastore.datastore, _USER),
-    ("GET", "/datastore/image", datastore.download_image, _USER),
-    ("GET", "/datastore/image/info", datastore.get_image_info, _USER),
-    ("GET", "/datastore/label", datastore.download_label, _USER),
-    ("HEAD", "/datastore/image", datastore.download_image, _USER),
-    ("HEAD", "/datastore/label", datastore.download_label, _USER),
-    ("GET", "/datastore/label/info", datastore.get_label_info, _USER),
-    ("DELETE", "/datastore/label", datastore.remove_label, _ADMIN),
-    ("GET", "/model/info/{model}", model.model_info, _ADMIN),
-    ("GET", "/model/{model}", model.download_model, _ADMIN),
-    ("DELETE", "/train/", jobs.stop, _ADMIN),
+    ("GET", "/", info.app_info, USER),
+    ("GET", "/info/", info.app_info, USER),
+    ("GET", "/datastore/", datastore.datastore, USER),
+    ("GET", "/datastore/image", datastore.download_image, USER),
+    ("GET", "/datastore/image/info", datastore.get_image_info, USER),
+    ("GET", "/datastore/label", datastore.download_label, USER),
+    ("HEAD", "/datastore/image", datastore.download_image, USER),
+    ("HEAD", "/datastore/label", datastore.download_label, USER),
+    ("GET", "/datastore/label/info", datastore.get_label_info, USER),
+    ("DELETE", "/datastore/label", datastore.remove_label, ADMIN),
+    ("GET", "/model/info/{model}", model.model_info, ADMIN),
+    ("GET", "/model/{model}", model.download_model, ADMIN),
+    ("DELETE", "/train/", jobs.stop, ADMIN),
 ):
     router.add_api_route(_path, _endpoint, methods=[_method], dependencies=[_role], response_model=None)
 
 
-class ClientOptions(BaseModel):
-    client_id: str | None = Field(default=None, max_length=200)
-
-    def name(self, user: User) -> str:
-        return user.username if settings.MONAI_LABEL_AUTH_ENABLE else self.client_id or ""
-
-
 class SubmitOptions(ClientOptions):
     label_info: list[Segment] = Field([], max_length=255)
+    model: str | None = Field(default=None, max_length=200)
 
 
 def secured_api() -> ASGIApp:
     api = FastAPI(openapi_url=None)
-    api.include_router(router)
+    for routes in (router, viewer_routes.router, viewer_files.router):
+        api.include_router(routes)
     if settings.MONAI_LABEL_AUTH_ENABLE:
         api.include_router(login.router)
     for kind in (CalipersError, ValidationError, OSError, Exception):
@@ -83,8 +74,8 @@ def secured_api() -> ASGIApp:
 
 
 @router.post("/activelearning/{strategy}")
-def next_sample(strategy: str, options: ClientOptions | None = None, user: User = _USER) -> Any:
-    app = _app()
+def next_sample(strategy: str, options: ClientOptions | None = None, user: User = USER) -> Any:
+    app = current_app()
     case = app.named("strategy", strategy)({"client_id": (options or ClientOptions()).name(user)})
     if case is None:
         return {}
@@ -97,7 +88,7 @@ def next_sample(strategy: str, options: ClientOptions | None = None, user: User 
     return {"id": case_id, "checksum": f"SHA256:{checksum}", **described}
 
 
-@router.post("/infer/{model}", dependencies=[_USER])
+@router.post("/infer/{model}", dependencies=[USER])
 def infer(
     background_tasks: BackgroundTasks,
     model: str,
@@ -108,7 +99,7 @@ def infer(
     label: UploadFile | None = None,
     output: Literal["image", "json", "all"] = "all",
 ) -> Any:
-    app = _app()
+    app = current_app()
     inference, options = app.named("model", model), InferOptions.model_validate_json(params)
     with ExitStack() as uploads:
         image_file, label_file = (uploads.enter_context(received(sent)) if sent else None for sent in (file, label))
@@ -118,40 +109,49 @@ def infer(
 
 
 @router.put("/datastore/label")
-def save_label(image: str, label: UploadFile, tag: str = FINAL, params: Params = "{}", user: User = _ANNOTATOR) -> Any:
+def save_label(image: str, label: UploadFile, tag: str = FINAL, params: Params = "{}", user: User = ANNOTATOR) -> Any:
     """Slicer shows the reply under Details in its save dialog."""
-    app, tag = _app(), tag or FINAL
+    app, tag = current_app(), tag or FINAL
     options, case = SubmitOptions.model_validate_json(params), app.cases.case(image)
-    stored = app.cases.image(case.as_stored)
     with received(label) as path:
         mask = read_submission(path, app.cases.image(case), app.task.labels, options.label_info)
-    saved = app.label_store.save(case, tag, mask[::-1] if case.reversed else mask, stored)
-    reply = {**app.measurements.of(case, tag, options.name(user)), "image": image, "label": image, "path": str(saved)}
-    if tag == FINAL:
-        app.leases.release(case)
-        with suppress(OSError):  # Windows locks a table that is open in a spreadsheet; the label is safe
-            reply["table"] = str(app.measurements.write_table())
-    return reply
+    return app.submit(case, tag, mask, options.name(user), options.model) | {"image": image, "label": image}
 
 
-@router.put("/datastore/", dependencies=[_ANNOTATOR])
-@router.put("/datastore/image", dependencies=[_ANNOTATOR])
+@router.get("/datastore/label/dicom", dependencies=[USER])
+def download_dicom(label: str, kind: Literal["seg", "sr"] = "seg") -> Response:
+    app = current_app()
+    if (dataset := app.dicom_results.of(app.cases.case(label)).get(kind)) is None:
+        raise NotFoundError("the label is empty, or cannot be measured")
+    dataset.save_as(content := io.BytesIO())
+    return Response(content.getvalue(), media_type="application/dicom")
+
+
+@router.post("/archive/send", dependencies=[ANNOTATOR])
+def send_unsent() -> Any:
+    if (outbox := current_app().outbox) and (faults := outbox.send_unsent()):
+        raise ArchiveError(f"{len(faults)} of the labels are still not in the archive: {next(iter(faults.values()))}")
+    return {"unsent": []}
+
+
+@router.put("/datastore/", dependencies=[ANNOTATOR])
+@router.put("/datastore/image", dependencies=[ANNOTATOR])
 def add_image(file: UploadFile, image: str = "") -> Any:
     with received(file) as path:
-        return {"image": _app().cases.add(image or image_stem(Path(file.filename or "")), path).id}
+        return {"image": current_app().cases.add(image or image_stem(Path(file.filename or "")), path).id}
 
 
-@router.get("/measurements.csv", dependencies=[_USER])
+@router.get("/measurements.csv", dependencies=[USER])
 def measurements() -> FileResponse:
-    _app().cases.rescan(now=True)
-    return FileResponse(_app().measurements.write_table(), media_type="text/csv", filename="measurements.csv")
+    current_app().cases.rescan(now=True)
+    return FileResponse(current_app().measurements.write_table(), media_type="text/csv", filename="measurements.csv")
 
 
-@router.put("/session/", dependencies=[_USER])
+@router.put("/session/", dependencies=[USER])
 def create_session(files: list[UploadFile]) -> Any:
     if len(files) != 1:
         raise CalipersError("a session takes one image file")
-    sessions = _app().sessions()
+    sessions = current_app().sessions()
     with suppress(AttributeError):  # MONAI Label trips over a session that is still being written
         sessions.remove_expired()
     with received(files[0]) as path:
@@ -159,37 +159,33 @@ def create_session(files: list[UploadFile]) -> Any:
     return {"session_id": session_id, "session_info": described.to_json()}
 
 
-@router.get("/session/{session_id}", dependencies=[_USER])
+@router.get("/session/{session_id}", dependencies=[USER])
 def get_session(session_id: uuid.UUID) -> Any:
     return session.get_session(str(session_id), update_ts=True)
 
 
-@router.delete("/session/{session_id}", dependencies=[_USER])
+@router.delete("/session/{session_id}", dependencies=[USER])
 def remove_session(session_id: uuid.UUID) -> Any:
     return session.remove_session(str(session_id))
 
 
-@router.post("/train/", dependencies=[_ADMIN])
+@router.post("/train/", dependencies=[ADMIN])
 def train_default(options: TrainOptions | None = None) -> Any:
-    return train(_app().served[0].name, options)
+    return train(current_app().served[0].name, options)
 
 
-@router.post("/train/{model}", dependencies=[_ADMIN])
+@router.post("/train/{model}", dependencies=[ADMIN])
 def train(model: str, options: TrainOptions | None = None) -> Any:
-    return jobs.start(model, _app().named("trainer", model), options or TrainOptions())
+    return jobs.start(model, current_app().named("trainer", model), options or TrainOptions())
 
 
-@router.get("/train/", dependencies=[_USER])
+@router.get("/train/", dependencies=[USER])
 def train_status(all: bool = False, check_if_running: bool = False) -> Any:
     return jobs.status(all, check_if_running)
 
 
-def _app() -> CalipersApp:
-    return app_instance()
-
-
 def _image(case_id: str, session_id: str) -> Image:
-    app = _app()
+    app = current_app()
     if not session_id:
         case = app.cases.case(case_id)
         app.leases.renew(case)
@@ -207,4 +203,4 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": f"the server cannot use its disk: {error}"}, 507)
     if not isinstance(error, CalipersError):
         return JSONResponse({"detail": f"{type(error).__name__}: {error}. The server's output has more"}, 500)
-    return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFoundError) else 400)
+    return JSONResponse({"detail": str(error)}, {NotFoundError: 404, ArchiveError: 502}.get(type(error), 400))

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from calipers.errors import CalipersError
+from calipers.files import write_bytes
 from calipers.tasks import get_task
 
 
@@ -22,12 +23,13 @@ def serve(
     models: Sequence[str | Path] = (),
     spacing_mm: float | Sequence[float] | None = None,
     spacing_csv: str | Path | None = None,
+    workspace: str | Path | None = None,
 ) -> None:
-    """Serve one task's models over a folder of images, until interrupted. Port 0 takes any free port."""
+    """Serve one task's models over a folder or an archive's address, until interrupted. Port 0 takes any free port."""
     if find_spec("monailabel") is None:
         raise CalipersError('serving needs MONAI Label: in the checkout, run pip install ".[label]"')
     from calipers.apps.guard import is_loopback
-    from calipers.apps.workspace import studies_folder
+    from calipers.apps.workspace import archive_address, studies_folder
 
     task = get_task(task_name)
     conf = {
@@ -35,10 +37,11 @@ def serve(
         "models": [str(task.bundle(model).folder) for model in models],
         "spacing": spacing_mm,
         "spacing_csv": spacing_csv and str(Path(spacing_csv).resolve()),
+        "workspace": workspace and str(Path(workspace).resolve()),
     }
     # Training jobs are new processes, which find the app through the environment.
     os.environ["MONAI_LABEL_APP_DIR"] = str(Path(__file__).parent)
-    os.environ["MONAI_LABEL_STUDIES"] = str(studies_folder(studies))
+    os.environ["MONAI_LABEL_STUDIES"] = archive_address(studies) or str(studies_folder(studies))
     os.environ["MONAI_LABEL_APP_CONF"] = json.dumps(conf)
     from monailabel.config import settings
 
@@ -50,6 +53,22 @@ def serve(
         )
     with _listen(host, port) as listener:
         _run(listener, host)
+
+
+def serve_samples(task_name: str, folder: Path, port: int) -> None:
+    """Serve a task's samples from a small archive in `folder`, which also takes the labels and the results."""
+    from calipers.images import find_inputs, image_stem, read_image
+    from calipers.images.dicom_writing import write_mr_series
+    from calipers.samples import sample_folder
+
+    archive = folder.resolve() / task_name / "archive"
+    for path in find_inputs(sample_folder(task_name)):
+        image = read_image(path)
+        if image.format == "dicom":
+            write_bytes(archive / path.name, path.read_bytes())
+        elif image.oriented:
+            write_mr_series(archive / image_stem(path), image.pixels, image.affine)
+    serve(task_name, archive.as_uri(), port=port, workspace=archive.with_name("workspace"))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -70,6 +89,9 @@ def _run(listener: socket.socket, host: str) -> None:
     instance.prepare()
     print(instance.summary())
     address = f"[{host}]" if ":" in host else host
-    print(f"In 3D Slicer's MONAI Label module, connect to http://{address}:{listener.getsockname()[1]}", flush=True)
+    url = f"http://{address}:{listener.getsockname()[1]}"
+    if instance.archive:
+        print(f"In a browser, open {url}/ohif/")
+    print(f"In 3D Slicer's MONAI Label module, connect to {url}", flush=True)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False)).run([listener])

@@ -12,6 +12,7 @@ from typing import Any
 
 from monailabel.interfaces.tasks.strategy import Strategy
 
+from calipers.apps.archive import ArchiveError
 from calipers.apps.labels import LabelStore
 from calipers.apps.scoring import Scores
 from calipers.apps.studies import Case, Studies
@@ -85,20 +86,26 @@ class Ranked(Strategy):
             try:
                 if not self._labels.find(case):  # it may have been submitted while this request waited
                     return self._studies.for_viewer(case)
+            except ArchiveError:
+                self._leases.release(case)
+                raise
             except CalipersError as error:
                 logger.warning("Passed over %s", error)
             self._leases.release(case)
+        if self._studies.fault:
+            raise ArchiveError(self._studies.fault)
         return None
 
 
 def strategies(studies: Studies, labels: LabelStore, leases: Leases, scores: Scores) -> dict[str, Strategy]:
     def by_uncertainty(cases: list[Case]) -> list[Case]:
+        studies.fetch_candidates(cases)
         known = scores.update(_SCORING_WAIT_SECONDS)
         return sorted(cases, key=lambda case: -known.get(case.id, 0.0))
 
     rankings: dict[str, tuple[str, Callable[[list[Case]], list[Case]]]] = {
         "uncertainty": ("The case that the model is most likely to get wrong", by_uncertainty),
         "random": ("Any unlabelled case", lambda cases: random.sample(cases, len(cases))),
-        "first": ("The next unlabelled case in the folder", list),
+        "first": ("The next unlabelled case in the list", list),
     }
     return {name: Ranked(*ranking, studies, labels, leases) for name, ranking in rankings.items()}

@@ -6,7 +6,7 @@ import contextlib
 import shutil
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,7 +44,13 @@ class Case:
 
 
 class Studies:
-    """Gives each image an id for good: its path without the suffix or, if that is taken, with it."""
+    """Gives each image an id for good: its path without the suffix or, if that is taken, with it.
+
+    Attributes:
+        fault: Why the list of cases may be out of date. A folder's never is.
+    """
+
+    fault = ""
 
     def __init__(self, workspace: Workspace, task: Task, calibrate: Callable[[Image], Image]) -> None:
         self._workspace, self._task, self.calibrate = workspace, task, calibrate
@@ -109,6 +115,7 @@ class Studies:
 
     def image(self, case: Case) -> Image:
         """A case's pixels with their true calibration, on the grid that its id stands for."""
+        self._fetch(case)
         key = fingerprint(case.path), case.reversed
         with self._cache_lock:
             image = self._images.get(key)
@@ -130,6 +137,7 @@ class Studies:
 
     def view(self, case: Case) -> Path:
         """The case as a grey NRRD, which any client opens on the very grid of our masks."""
+        self._fetch(case)
         path = self._workspace.state / "views" / f"{digest((fingerprint(case.path), case.reversed))}.nrrd"
         if path.exists():
             path.touch()
@@ -141,6 +149,16 @@ class Studies:
             for old in sorted(path.parent.glob("[!.]*"), key=lambda view: view.stat().st_mtime)[:-_VIEWS_KEPT]:
                 old.unlink()
         return path
+
+    def uids(self, case: Case) -> dict[str, str]:
+        """Where a viewer finds the case in an archive."""
+        return {}
+
+    def fetch_candidates(self, cases: Sequence[Case]) -> None:
+        """Put some of these cases on the disk, where they can be ranked."""
+
+    def _fetch(self, case: Case) -> None:
+        """Put the case on the disk, if it is not there."""
 
     def _existing(self) -> dict[str, Case]:
         cases = (Case(case_id, self.folder / relative) for case_id, relative in self._paths.items())

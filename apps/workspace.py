@@ -1,4 +1,4 @@
-"""Where the server keeps things: in the studies folder or, if that is read-only, in the user's data folder."""
+"""Where the server keeps things: with the studies, or in the user's data folder for read-only ones and archives."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import platformdirs
 
 from calipers.errors import CalipersError
 from calipers.images.finding import LABELS_MARKER, image_files
+
+CREDENTIALS = "MONAI_LABEL_DICOMWEB_USERNAME and MONAI_LABEL_DICOMWEB_PASSWORD, or CALIPERS_DICOMWEB_TOKEN"
 
 
 class NotFoundError(CalipersError):
@@ -25,7 +28,8 @@ class Workspace:
     """One task's folders.
 
     Attributes:
-        studies: The images. The server adds uploads, and never changes or removes a file of the user's.
+        studies: The images, or those fetched from an archive. The server adds uploads, and never changes
+            or removes a file of the user's.
         labels: Labels by tag, their history, the table of measurements and the index of cases.
         state: Retrained models, scores, sessions and the files that clients open.
     """
@@ -35,10 +39,15 @@ class Workspace:
     state: Path
 
     @classmethod
-    def of(cls, studies: str | Path, task_name: str) -> Workspace:
-        root = home = studies_folder(studies)
-        if not os.access(root, os.W_OK):
-            home = platformdirs.user_data_path("calipers") / "studies" / f"{root.name}-{digest(root)}"
+    def of(cls, studies: str | Path, task_name: str, local: str | Path | None = None) -> Workspace:
+        """`studies` is a folder or an archive's address. `local` is for the images fetched from an archive."""
+        if address := archive_address(studies):
+            root = home = Path(local).resolve() if local else _private_folder(urlsplit(address).hostname, address)
+        elif local:
+            raise CalipersError("a workspace is for an archive; a folder's labels are kept in that folder")
+        else:
+            root = studies_folder(studies)
+            home = root if os.access(root, os.W_OK) else _private_folder(root.name, root)
         # MONAI Label's own layout, unless another task already keeps its labels there.
         labels, own = home / "labels", home / f"labels-{task_name}"
         if own.exists() or read_json(labels / LABELS_MARKER, {}).get("task", task_name) != task_name:
@@ -46,9 +55,24 @@ class Workspace:
         return cls(root, labels, home / ".calipers" / task_name)
 
 
+def archive_address(studies: str | Path) -> str | None:
+    """The address in one spelling, or None if `studies` is a folder."""
+    text = str(studies).strip()
+    if not re.match(r"(https?|file):/", text, re.IGNORECASE):
+        return None
+    parts = urlsplit(text)
+    if "@" in parts.netloc or parts.query:  # either may hold a secret, so the message does not repeat the address
+        raise CalipersError(f"the archive's address cannot hold a password or a query; set {CREDENTIALS}")
+    if parts.scheme != "file" and not parts.hostname:
+        raise CalipersError(f"{text} names no host; an address looks like http://127.0.0.1:8042/dicom-web")
+    return parts.geturl().rstrip("/")
+
+
+def _private_folder(name: str | None, source: object) -> Path:
+    return platformdirs.user_data_path("calipers") / "studies" / f"{file_name_for(name or 'folder')}-{digest(source)}"
+
+
 def studies_folder(studies: str | Path) -> Path:
-    if re.match(r"https?:/", str(studies)):
-        raise CalipersError("the studies must be a folder; a DICOMweb address is not supported")
     if not Path(studies).is_dir():
         raise CalipersError(f"the studies folder {studies} does not exist")
     return Path(studies).resolve()

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from calipers import __version__
 from calipers.errors import CalipersError
 
-COMMANDS = ("measure", "train", "evaluate", "serve", "samples", "bundle", "graphs")
+COMMANDS = ("measure", "train", "evaluate", "serve", "demo", "samples", "bundle", "graphs")
 EXIT_REFUSED = 2
 EXIT_INTERRUPTED = 130
 

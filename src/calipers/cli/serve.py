@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from calipers.cli.options import add_spacing, add_task
 
@@ -10,7 +11,8 @@ from calipers.cli.options import add_spacing, add_task
 def add_options(parser: ArgumentParser) -> None:
     add_task(parser)
     add = parser.add_argument
-    add("--studies", required=True, metavar="DIR", help="the images to annotate")
+    add("--studies", required=True, metavar="DIR|URL", help="the images to annotate: a folder or a DICOMweb address")
+    add("--workspace", type=Path, metavar="DIR", help="for an archive: where its labels and fetched images are kept")
     add("--port", type=int, default=8000, help="default: 8000")
     add("--host", default="127.0.0.1", help="default: 127.0.0.1")
     add("--model", action="append", default=[], metavar="NAME|FOLDER", help="serve only this; may be repeated")
@@ -28,5 +30,6 @@ def run(arguments: Namespace) -> int:
         models=arguments.model,
         spacing_mm=arguments.spacing,
         spacing_csv=arguments.spacing_csv,
+        workspace=arguments.workspace,
     )
     return 0

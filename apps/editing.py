@@ -1,0 +1,98 @@
+"""Corrections to a mask that a person has already worked on: dragged outlines, and clicks that keep their brushwork."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from calipers.errors import CalipersError
+from calipers.tasks.annotation import Clicks, honour_clicks
+from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, local
+from calipers.transforms.contours import fill_contour, subpixel_contour
+
+_MOST_PIECES = 6
+_LEAST_PIECE_PX = 6
+_HANDLE_COUNTS = 8, 16
+_HANDLE_SPACING_PX = 25
+_CLICK_REACH = 0.06
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The voxels whose column (axis 0), row (1) or slice (2) is `index`."""
+
+    axis: int
+    index: int
+
+    def of(self, mask: np.ndarray) -> np.ndarray:
+        """A view, whose (x, y) are the two other coordinates in their order."""
+        if not 0 <= self.index < mask.shape[2 - self.axis]:
+            raise CalipersError("the view lies outside the image")
+        return np.moveaxis(mask, 2 - self.axis, 0)[self.index]
+
+    def flat(self, points: np.ndarray) -> np.ndarray:
+        return np.delete(points, self.axis, axis=1)
+
+    def in_grid(self, points_xy: np.ndarray) -> np.ndarray:
+        return np.insert(points_xy, self.axis, self.index, axis=1)
+
+
+def pieces_of(plane: np.ndarray, label: int) -> list[np.ndarray]:
+    """The label's largest pieces with their holes filled, each as 0 and 1."""
+    borders, _ = cv2.findContours(np.uint8(plane == label), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    largest = sorted(borders, key=cv2.contourArea, reverse=True)[:_MOST_PIECES]
+    pieces = [cv2.drawContours(np.zeros(plane.shape, np.uint8), [border], 0, (1,), cv2.FILLED) for border in largest]
+    return [piece for piece in pieces if piece.sum() >= _LEAST_PIECE_PX]
+
+
+def contour_of(piece: np.ndarray) -> np.ndarray:
+    contour = subpixel_contour(piece - np.float32(0.5))
+    assert contour is not None
+    return contour
+
+
+def handles_of(piece: np.ndarray) -> np.ndarray:
+    """A few points to drag. A thin shape, such as the myocardium, needs more of them than a round one."""
+    contour = contour_of(piece)
+    roundness = 4 * np.pi * piece.sum() / cv2.arcLength(contour.astype(np.float32), True) ** 2
+    count = np.clip(len(contour) / _HANDLE_SPACING_PX, *_HANDLE_COUNTS) / np.sqrt(np.clip(roundness, 0.2, 1))
+    return evenly_spaced(contour, round(count))
+
+
+def redraw(plane: np.ndarray, label: int, contour: np.ndarray) -> None:
+    """Put `contour` in the place of the piece of `label` that it overlaps most.
+
+    Labels count outwards, so a wall never covers its lumen. What the piece gives up goes to its nearest neighbour.
+    """
+    drawn = np.zeros(plane.shape, np.uint8)
+    fill_contour(drawn, contour, 1)
+    old = max(pieces_of(plane, label), key=lambda piece: np.count_nonzero(piece & drawn), default=None)
+    if old is not None and (old & drawn).any() and not old.all():
+        _, nearest = cv2.distanceTransformWithLabels(old, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+        given_up = (old > drawn) & (plane == label)
+        plane[given_up] = plane[old == 0][nearest[given_up] - 1]
+    plane[(drawn > 0) & ((plane == 0) | (plane > label))] = label
+
+
+def after_click(mask: np.ndarray, earlier: Clicks, clicks: Clicks, refine: Callable[[Clicks], np.ndarray]) -> None:
+    """Change `mask` by the one click that `clicks` has and `earlier` lacks.
+
+    `refine` gives the model's answer to clicks, for `mask`: one frame or a whole volume.
+    """
+    before, after = refine(earlier), refine(clicks)
+    inside, outside = clicks.inside[len(earlier.inside) :], clicks.outside[len(earlier.outside) :]
+    inside, outside = inside[:, : mask.ndim], outside[:, : mask.ndim]
+    pieces = pieces_of(mask, clicks.label) if mask.ndim == 2 else []
+    if pieces and not np.array_equal(mask, before):  # the model's outline is no longer the one on the screen
+        contours = [evenly_spaced(contour_of(piece)) for piece in pieces]
+        click = np.vstack([inside, outside])
+        nearest = min(contours, key=lambda contour: np.linalg.norm(contour - click, axis=1).min())
+        redraw(mask, clicks.label, bend_contour(nearest, inside, outside, local(_CLICK_REACH)))
+        honour_clicks(mask, inside, outside, clicks.label)
+    elif mask.ndim == 2 and not mask.any():
+        mask[:] = after
+    else:
+        np.copyto(mask, after, where=before != after)

@@ -1,0 +1,120 @@
+// What the buttons and the tools do. Actions run one after another, so each sees the mask that the last one left.
+
+import { showFigures, showMessage } from "./banner.js";
+import { activeViewport, currentCase, onScreen, openedCases } from "./cases.js";
+import { ask } from "./server.js";
+import { removeOutlines, showOutline } from "./tools.js";
+
+const BRUSH_PAUSE_MS = 250;
+const TRAINING_POLL_MS = 2000;
+let queue = Promise.resolve();
+let brushTimer;
+
+function action(busyText, act) {
+  return (...given) => {
+    queue = queue.then(async () => {
+      showMessage(busyText);
+      try {
+        showMessage((await act(...given)) ?? "");
+      } catch (error) {
+        showMessage(error.message, true);
+      }
+      showFigures(shownCase()?.figures);
+    });
+    return queue;
+  };
+}
+
+export const shownCase = () => openedCases().find(({ id }) => id === onScreen()?.id);
+export const hasEdits = () => openedCases().some(({ edited }) => edited);
+
+export const open = action("Opening…", async () => {
+  removeOutlines();
+  const { submitted, unsent } = await currentCase();
+  if (unsent) throw new Error("this label is saved, but it is not in the archive yet; submit to send it again");
+  return submitted ? "This case has been submitted" : "";
+});
+
+export const segment = action("Segmenting…", async () => {
+  const found = await currentCase();
+  if (found.edited && !confirm("Replace your edits with the model's outline?")) return;
+  removeOutlines();
+  found.take(await ask("/viewer/segment", { query: { image: found.id } }));
+  Object.assign(found, { clicks: {}, edited: false });
+});
+
+export const click = action("Correcting…", async (world, viewport) => {
+  const found = await currentCase();
+  const { label } = found;
+  const clicks = found.clicks[label] ?? [];
+  const reply = await found.send("click", { clicks, point: found.toServer(world, viewport) });
+  found.clicks[label] = [...clicks, reply.click];
+  found.edited = true;
+  found.take(reply);
+});
+
+export const showHandles = action("", async () => {
+  const [found, viewport] = [await currentCase(), activeViewport()];
+  removeOutlines();
+  for (const outline of (await found.send("handles", found.planeOf(viewport))).outlines) {
+    showOutline(outline.map((point) => found.toWorld(point, viewport)), viewport);
+  }
+  return "Drag the outline by its handles";
+});
+
+export const drag = action("Measuring…", async (polyline, viewport) => {
+  const found = await currentCase();
+  const contour = polyline.map((world) => found.toServer(world, viewport));
+  found.edited = true;
+  found.take(await found.send("redraw", { ...found.planeOf(viewport), contour }));
+});
+
+const measure = action("Measuring…", async (found) => found.take(await found.send("measure")));
+
+/** Figures that no longer describe the mask go at once, and come back when the brush rests. */
+export function brushed({ detail }) {
+  const found = shownCase();
+  if (found?.segmentationId !== detail.segmentationId || openedCases().some(({ painting }) => painting)) return;
+  Object.assign(found, { edited: true, figures: undefined });
+  showFigures();
+  clearTimeout(brushTimer);
+  brushTimer = setTimeout(() => measure(found), BRUSH_PAUSE_MS);
+}
+
+export const submit = action("Submitting…", async () => {
+  const found = await currentCase();
+  const active = services.segmentationService.getActiveSegmentation(activeViewport().id);
+  if (active?.segmentationId !== found.segmentationId) throw new Error("only the segmentation Calipers can be submitted");
+  const isEmpty = !found.frames().some(([, pixels]) => pixels.some(Boolean));
+  if (isEmpty && !confirm("The mask is empty. Submit it, to say that there is nothing to outline?")) return;
+  const reply = await found.send("submit").catch((error) => {
+    found.unsent ||= error.message.includes("not in the archive");
+    throw error;
+  });
+  found.take(reply);
+  Object.assign(found, { edited: false, submitted: true, unsent: false });
+  return `Submitted${reply.stored.length ? `; the archive has its ${reply.stored.join(" and ").toUpperCase()}` : ""}`;
+});
+
+export const next = action("Choosing the next case…", async () => {
+  if (hasEdits() && !confirm("Leave without submitting your edits?")) return;
+  const chosen = await ask("/activelearning/uncertainty");
+  if (!chosen.id || chosen.id === onScreen()?.id) return "No other case is waiting";
+  for (const found of openedCases()) found.edited = false;
+  const { StudyInstanceUID, SeriesInstanceUID, SOPInstanceUID } = chosen;
+  const query = new URLSearchParams({ StudyInstanceUIDs: StudyInstanceUID, initialSeriesInstanceUID: SeriesInstanceUID });
+  if (SOPInstanceUID) query.set("initialSOPInstanceUID", SOPInstanceUID);
+  location.assign(`/ohif/calipers?${query}`);
+  return "Opening…";
+});
+
+export const train = action("Starting to train…", async () => {
+  await ask("/train/");
+  const timer = setInterval(async () => {
+    const job = await ask("/train/", { method: "GET" }).catch((error) => ({ status: "ERROR", details: [error.message] }));
+    if (job.status === "RUNNING") return;
+    clearInterval(timer);
+    showMessage(`Training ended: ${job.details.at(-1)}`, job.status !== "DONE");
+  }, TRAINING_POLL_MS);
+  return "Training; you can go on annotating";
+});

@@ -1,0 +1,41 @@
+// OHIF's configuration. The server puts `window.calipers` before it.
+
+// The stock MONAI Label mode would otherwise look for its server on port 8000.
+// biome-ignore lint/suspicious/noDocumentCookie: it must be set before the viewer starts
+document.cookie = `MONAILABEL_SERVER_URL=${location.origin}/; path=/; SameSite=Strict`;
+
+window.config = {
+  routerBasename: "/ohif/",
+  showStudyList: true,
+  showLoadingIndicator: true,
+  showCPUFallbackMessage: true,
+  strictZSpacingForVolumeViewport: true,
+  investigationalUseDialog: { option: "never" }, // the mode's own banner says so
+  extensions: [],
+  modes: [
+    {
+      id: "calipers",
+      modeFactory: async ({ loadModules }) => (await import("/ohif/mode/mode.js")).createMode(loadModules),
+    },
+  ],
+  defaultDataSourceName: "dicomweb",
+  dataSources: [
+    {
+      namespace: "@ohif/extension-default.dataSourcesModule.dicomweb",
+      sourceName: "dicomweb",
+      configuration: {
+        name: "archive",
+        friendlyName: "Archive",
+        qidoRoot: window.calipers.archive,
+        wadoRoot: window.calipers.archive,
+        wadoUriRoot: window.calipers.archive,
+        imageRendering: "wadors",
+        thumbnailRendering: "wadors",
+        qidoSupportsIncludeField: true,
+        supportsWildcard: true,
+        enableStudyLazyLoad: true,
+        bulkDataURI: { enabled: true },
+      },
+    },
+  ],
+};

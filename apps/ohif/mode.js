@@ -1,0 +1,93 @@
+// The Calipers mode: OHIF's segmentation mode, which brings the brush, with our buttons.
+
+import * as actions from "./actions.js";
+import { banner, showFigures } from "./banner.js";
+import { activeViewport, forgetCases, onScreen } from "./cases.js";
+import { addTools, CLICK_TOOL, DRAG_TOOL, removeOutlines } from "./tools.js";
+
+const WATCH_MS = 100;
+const BUTTONS = [
+  { id: "CalipersSegment", label: "Segment", run: actions.segment },
+  { id: CLICK_TOOL, label: "Click", tooltip: "Click a spot to take it in or leave it out", isTool: true },
+  { id: DRAG_TOOL, label: "Drag", tooltip: "Drag the chosen segment's outline", isTool: true },
+  { id: "CalipersSubmit", label: "Submit", run: actions.submit },
+  { id: "CalipersNext", label: "Next case", run: actions.next },
+  { id: "CalipersTrain", label: "Train", run: actions.train },
+];
+
+export async function createMode(loadModules) {
+  const [segmentation] = await loadModules(["@ohif/mode-segmentation"]);
+  const base = segmentation.modeFactory({ modeConfiguration: {} });
+  const { task, modality } = window.calipers;
+  let leave;
+  return {
+    ...base,
+    id: "calipers",
+    routeName: "calipers",
+    displayName: `Calipers: ${task.replaceAll("-", " ")}`,
+    isValidMode: ({ modalities }) => ({
+      valid: modalities.split(/[\\/]/).includes(modality),
+      description: `The study has no ${modality} images`,
+    }),
+    onModeEnter(managers) {
+      base.onModeEnter(managers);
+      leave = enter(managers);
+    },
+    onModeExit(managers) {
+      leave();
+      base.onModeExit(managers);
+    },
+  };
+}
+
+/** Returns what undoes it. */
+function enter({ commandsManager }) {
+  const removeTools = addTools({ onClick: actions.click, onDrag: actions.drag });
+  addButtons(commandsManager);
+  document.body.append(banner);
+  const watcher = setInterval(watchScreen(), WATCH_MS);
+  const brushed = [cornerstoneTools.Enums.Events.SEGMENTATION_DATA_MODIFIED, actions.brushed];
+  cornerstone.eventTarget.addEventListener(...brushed);
+  window.onbeforeunload = () => actions.hasEdits() || undefined;
+  return () => {
+    clearInterval(watcher);
+    cornerstone.eventTarget.removeEventListener(...brushed);
+    removeOutlines();
+    removeTools();
+    forgetCases();
+    banner.remove();
+  };
+}
+
+function addButtons(commandsManager) {
+  const { toolbarService } = services;
+  const buttons = BUTTONS.map(({ id, label, tooltip, run, isTool }) => {
+    if (run) commandsManager.registerCommand("CORNERSTONE", id, { commandFn: () => run() });
+    const commands = run ? id : { commandName: "setToolActiveToolbar", commandOptions: { toolGroupIds: ["default", "mpr"] } };
+    const evaluate = isTool ? "evaluate.cornerstoneTool" : "evaluate.action";
+    return { id, uiType: "ohif.radioGroup", props: { icon: "tool-circle", label, tooltip, commands, evaluate } };
+  });
+  toolbarService.addButtons(buttons);
+  toolbarService.clearButtonSection("primary");
+  const viewing = ["WindowLevel", "Pan", "Zoom", ...(window.calipers.bySeries ? ["Layout"] : [])];
+  toolbarService.createButtonSection("primary", [...BUTTONS.map(({ id }) => id), ...viewing]);
+}
+
+/** OHIF has no one event for a change of image, viewport, tool or segment, so the screen is watched. */
+function watchScreen() {
+  let lastCase;
+  let lastView;
+  return () => {
+    const [shown, viewport] = [onScreen(), activeViewport()];
+    if (!shown) return;
+    const thisCase = `${shown.id} ${viewport.id} ${viewport.type}`;
+    if (thisCase !== lastCase) {
+      showFigures();
+      actions.open();
+    }
+    const tool = services.toolGroupService.getActivePrimaryMouseButtonTool();
+    const thisView = tool === DRAG_TOOL && `${thisCase} ${viewport.getSliceIndex()} ${actions.shownCase()?.label}`;
+    if (thisView !== lastView) (thisView ? actions.showHandles : removeOutlines)();
+    [lastCase, lastView] = [thisCase, thisView];
+  };
+}

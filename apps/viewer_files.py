@@ -1,0 +1,71 @@
+"""The OHIF build inside MONAI Label's wheel, with our mode added, and its way to the archive."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+import monailabel
+from fastapi import APIRouter, Request
+from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
+
+from calipers.apps.access import USER, current_app
+from calipers.apps.archive import PROXY_PATH, Archive
+from calipers.apps.workspace import NotFoundError
+
+_BUILD = Path(monailabel.__path__[0], "endpoints", "static", "ohif").resolve()
+_MODE = Path(__file__).with_name("ohif")
+# The build's page loads fonts and a service worker from Google, which would tell it when a study is opened.
+_THIRD_PARTIES = re.compile(r"<link [^>]*https://fonts\.[^>]*>|<script [^>]*init-service-worker[^>]*></script>")
+_PAGE_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
+# What an archive holds may be a page or a script, and must not run as ours or stay in the browser's cache.
+_ARCHIVE_HEADERS = {
+    "Content-Security-Policy": "sandbox",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_READING_PATH = re.compile(r"(studies|series|instances)(/[0-9A-Za-z][0-9A-Za-z.,_-]*)*")
+
+router = APIRouter(dependencies=[USER])
+
+
+@router.get("/ohif")
+def viewer() -> Response:
+    return RedirectResponse("/ohif/")
+
+
+@router.get("/ohif/app-config.js")
+def configuration() -> Response:
+    task = current_app().task
+    settings = {"task": task.name, "modality": task.modality, "bySeries": task.reads_series, "archive": PROXY_PATH}
+    script = f"window.calipers = {json.dumps(settings)};\n{(_MODE / 'config.js').read_text(encoding='utf-8')}"
+    return Response(script, media_type="text/javascript", headers={"Cache-Control": "no-cache"})
+
+
+@router.get("/ohif/{path:path}")
+def viewer_file(path: str) -> Response:
+    """Any other address is one of the viewer's own pages."""
+    _archive()
+    folder, name = (_MODE.resolve(), path.removeprefix("mode/")) if path.startswith("mode/") else (_BUILD, path)
+    file = (folder / name.replace("\0", "")).resolve()
+    if file.is_relative_to(folder) and file.is_file() and file.name != "index.html":
+        return FileResponse(file, headers={"Cache-Control": "max-age=86400" if folder == _BUILD else "no-cache"})
+    page = _THIRD_PARTIES.sub("", (_BUILD / "index.html").read_text(encoding="utf-8"))
+    return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY, "Cache-Control": "no-cache"})
+
+
+@router.get(PROXY_PATH + "/{path:path}")
+def read_archive(path: str, request: Request) -> Response:
+    """MONAI Label's own proxy drops the query, so the viewer would list every patient's studies."""
+    if not _READING_PATH.fullmatch(path):
+        raise NotFoundError("only searches and retrievals are passed on to the archive")
+    answer = _archive().forward(path, request.url.query, request.headers.get("accept", "*/*"))
+    answer.headers.update(_ARCHIVE_HEADERS)
+    return answer
+
+
+def _archive() -> Archive:
+    if archive := current_app().archive:
+        return archive
+    raise NotFoundError("OHIF needs an archive: give --studies a DICOMweb address, or try calipers demo")

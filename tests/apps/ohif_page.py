@@ -1,0 +1,119 @@
+"""Drive the real OHIF in headless Chromium. The benchmarks use this too."""
+
+import importlib.util
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+MISSING = not (CHROMIUM and importlib.util.find_spec("playwright")) and "needs Chromium and Playwright"
+
+_VIEWPORT = (
+    "services.cornerstoneViewportService.getCornerstoneViewport(services.viewportGridService.getActiveViewportId())"
+)
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        yield browser
+        browser.close()
+
+
+class Viewer:
+    def __init__(self, browser, url):
+        self.url, self.page = url, browser.new_page(viewport={"width": 1400, "height": 800})
+        self.page.set_default_timeout(90_000)
+        self.elsewhere, self.errors, self.questions = [], [], []
+        self.page.on("request", lambda request: self._note(request.url))
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("dialog", lambda dialog: (self.questions.append(dialog.message), dialog.accept()))
+
+    def _note(self, url):
+        if not url.removeprefix("blob:").startswith((self.url, "data:")):
+            self.elsewhere.append(url)
+
+    def open(self, study, mode="calipers"):
+        self.page.goto(f"{self.url}/ohif/{mode}?StudyInstanceUIDs={study}")
+        return self.wait_for_case() if mode == "calipers" else self.wait_for_image()
+
+    def wait_for_image(self):
+        self.page.wait_for_function(f"window.services && {_VIEWPORT}?.viewportStatus === 'rendered'")
+        return self
+
+    def wait_for_case(self):
+        self.page.wait_for_function("window.services?.segmentationService.getSegmentations().length")
+        return self.settle()
+
+    def settle(self):
+        """Wait until no action is under way."""
+        self.page.wait_for_function("!document.querySelector('[data-cy=calipers-message]').textContent.endsWith('…')")
+        return self
+
+    def text(self, part):
+        return self.page.text_content(f"[data-cy=calipers-{part}]")
+
+    def press(self, button):
+        self.page.click(f"[data-cy={button}]")
+        return self.settle()
+
+    def evaluate(self, script, argument=None):
+        """`script` is a function of the active viewport and the argument."""
+        return self.page.evaluate(f"argument => ({script})({_VIEWPORT}, argument)", argument)
+
+    def show_frame(self, index):
+        self.evaluate(
+            "(viewport, imageIndex) => cornerstone.utilities.jumpToSlice(viewport.element, {imageIndex})", index
+        )
+        self.page.wait_for_function(f"{_VIEWPORT}.getCurrentImageIdIndex() === {index}")
+
+    def on_page(self, world):
+        script = """(viewport, world) => {
+            const [x, y] = viewport.worldToCanvas(world), box = viewport.canvas.getBoundingClientRect();
+            return [x + box.left, y + box.top];
+        }"""
+        return self.evaluate(script, list(world))
+
+    def pixel_on_page(self, column, row):
+        script = "(viewport, [column, row]) => [...viewport.getImageData().imageData.indexToWorld([column, row, 0])]"
+        return self.on_page(self.evaluate(script, [float(column), float(row)]))
+
+    def stroke(self, start, end):
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=4)
+        self.page.mouse.up()
+
+    def figures_after(self, change):
+        """The figures once `change` has made them differ."""
+        before = self.text("figures")
+        change()
+        script = "before => ![before, ''].includes(document.querySelector('[data-cy=calipers-figures]').textContent)"
+        self.page.wait_for_function(script, arg=before)
+        return self.settle().text("figures")
+
+    def handles(self):
+        """The places on the page of the first outline's handles."""
+        outlines = (
+            "cornerstoneTools.annotation.state.getAllAnnotations().filter(each => each.data.contour?.polyline.length)"
+        )
+        self.page.wait_for_function(f"{outlines}.length")
+        return np.array([self.on_page(world) for world in self.page.evaluate(f"{outlines}[0].data.handles.points")])
+
+    def label_counts(self):
+        """How many pixels of each value the viewer holds, by (source instance, frame from one)."""
+        script = """() => {
+            const [{ representationData: { Labelmap: map } }] = services.segmentationService.getSegmentations();
+            const volume = map.volumeId && cornerstone.cache.getVolume(map.volumeId);
+            return (map.imageIds ?? volume.imageIds).map(id => {
+                const image = cornerstone.cache.getImage(id), counts = [0, 0, 0, 0];
+                for (const value of image.getPixelData()) counts[value]++;
+                return [image.referencedImageId, counts.slice(1)];
+            });
+        }"""
+        named = ((source.split("/"), counts) for source, counts in self.page.evaluate(script))
+        return {(parts[-3], int(parts[-1])): counts for parts, counts in named}
