@@ -12,7 +12,6 @@ from pathlib import Path
 from calipers import __version__
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
 from calipers.cohort import folder
-from calipers.cohort.cluster import on_cluster
 from calipers.cohort.dispatch import Done
 from calipers.cohort.jobs import Job, Outcome, Plan, digest, input_stamps
 from calipers.cohort.journal import JOURNAL_NAME, Journal, open_journal
@@ -121,7 +120,11 @@ def _jobs(plan: Plan, paths: Sequence[Path], settings: Settings) -> list[Job]:
 def _workers(plan: Plan, jobs: Sequence[Job], cluster: str | None) -> AbstractContextManager[Iterator[Done]]:
     if not jobs:
         return nullcontext(iter(()))
-    return on_cluster(plan, jobs, cluster) if cluster else on_this_machine(plan, jobs)
+    if not cluster:
+        return on_this_machine(plan, jobs)
+    from calipers.cohort.cluster import on_cluster
+
+    return on_cluster(plan, jobs, cluster)
 
 
 def _in_order(

@@ -128,9 +128,9 @@ def test_a_cluster_combines_exams_from_relative_paths(client, tmp_path, monkeypa
     [({"version": "0.0.1"}, "install the same"), ({"weights_sha256": "0"}, "other weights"), ({}, "cannot see")],
 )
 def test_a_worker_that_differs_is_an_error(client, tmp_path, monkeypatch, capsys, difference, message):
-    connect = batch.on_cluster
+    connect = cluster.on_cluster
     difference = difference or {"working_folder": tmp_path / "not mounted"}
-    monkeypatch.setattr(batch, "on_cluster", lambda plan, *rest: connect(replace(plan, **difference), *rest))
+    monkeypatch.setattr(cluster, "on_cluster", lambda plan, *rest: connect(replace(plan, **difference), *rest))
     monkeypatch.chdir(tmp_path)
     assert measure(tmp_path / "out", shutil.copy(HEAD, "scan.png"), "--cluster", client.scheduler.address) == 2
     assert message in capsys.readouterr().err
@@ -144,6 +144,8 @@ def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch, capsys
         ours.bind(("127.0.0.1", 0))
         assert measure(tmp_path, HEAD, "--cluster", f"tcp://127.0.0.1:{ours.getsockname()[1]}") == 2
     assert "no Dask scheduler answers" in capsys.readouterr().err
+    assert measure(tmp_path, HEAD, "--cluster", "127.0.0.1:port") == 2
+    assert "not a scheduler's address" in capsys.readouterr().err
 
 
 def test_without_dask_the_extra_is_named(tmp_path, monkeypatch, capsys):

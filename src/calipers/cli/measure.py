@@ -58,9 +58,9 @@ def run(arguments: Namespace) -> int:
 
 
 def age_days(text: str) -> float:
-    if match := re.fullmatch(r"(\d+)\s*(?:\+|w\s*\+?)\s*([0-6])d?", text.strip().lower()):
+    if match := re.fullmatch(r"(\d{1,2})\s*(?:\+|w\s*\+?)\s*([0-6])d?", text.strip().lower()):
         return 7.0 * int(match[1]) + int(match[2])
-    if re.fullmatch(r"\d+w?", text.strip().lower()):
+    if re.fullmatch(r"\d{1,2}w?", text.strip().lower()):
         return 7.0 * int(text.strip().lower().removesuffix("w"))
     # Clinics write 20.3 both for 20.3 weeks and for 20 weeks and 3 days.
     raise ArgumentTypeError(f"give whole weeks or weeks+days, such as 20 or 20+3, not {text!r}")

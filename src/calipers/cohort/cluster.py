@@ -29,11 +29,16 @@ def on_cluster(plan: Plan, jobs: Sequence[Job], address: str) -> Iterator[Iterat
     """Check that a worker can do the work, and yield the jobs' outcomes as they come."""
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError as error:
         raise CalipersError('a cluster needs Dask: in the checkout, run pip install ".[cluster]"') from error
     try:
+        get_address_host_port(address)
+    except ValueError as error:
+        raise CalipersError(f"{address!r} is not a scheduler's address, such as tcp://host:8786") from error
+    try:
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, RuntimeError) as error:
         raise CalipersError(f"no Dask scheduler answers at {address}: {error}") from error
     with client:
         try:
