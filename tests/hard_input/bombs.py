@@ -35,6 +35,11 @@ def png(path):
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", ZLIB + deflated()) + png_chunk(b"IEND", b""))
 
 
+def png_with_long_comments(path):
+    comment = png_chunk(b"zTXt", b"note\0\0" + zlib.compress(7_000_000 * b"a"))
+    path.write_bytes(saved("PNG")[:33] + 900 * comment + saved("PNG")[33:])
+
+
 def png_of_many_bytes(path):
     with path.open("wb") as file:
         file.write(b"\x89PNG\r\n\x1a\n")
@@ -85,6 +90,10 @@ def nifti(path, shape=(2000, 2000, 1000), offset=352, after=bytes(4)):
     path.write_bytes(GZIP + deflated(header.binaryblock + after))
 
 
+def nifti_with_data_to_spare(path):
+    nifti(path, SMALL.shape[::-1])
+
+
 def nifti_extension(path):
     nifti(path, (8, 8), 2**31, b"\1\0\0\0" + struct.pack("<ii", 2**31 - 512, 6))
 
@@ -121,6 +130,13 @@ def dicom_of_many_frames(path):
 
 def dicom_rle(path):
     dicom(path, uid.RLELossless)
+
+
+def dicom_with_long_runs(path):
+    dicom(path, uid.RLELossless, Modality="US")
+    dataset = pydicom.dcmread(path)
+    dataset.PixelData = pydicom.encaps.encapsulate([struct.pack("<2I56x", 1, 64) + 8_000_000 * b"\x81\0"])
+    dataset.save_as(path)
 
 
 def dicom_deflated(path):

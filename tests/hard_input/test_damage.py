@@ -50,6 +50,13 @@ def test_a_bad_sector_is_an_error(tmp_path, name, replacement):
         read_image(tmp_path / name)
 
 
+def test_whole_compressed_data_that_is_short_of_its_header_is_an_error(tmp_path):
+    data = write(tmp_path / "a.mha").read_bytes()
+    (tmp_path / "a.mha").write_bytes(data.replace(b"DimSize = 320 240", b"DimSize = 320 241"))
+    with pytest.raises(CalipersError, match="fewer pixels"):
+        read_image(tmp_path / "a.mha")
+
+
 def test_a_jpeg_whose_picture_ends_a_little_early_is_an_error(tmp_path):
     data = write(tmp_path / "a.jpg").read_bytes()
     (tmp_path / "a.jpg").write_bytes(data[:-2] + b"\x55" + data[-2:])

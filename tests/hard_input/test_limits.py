@@ -39,6 +39,12 @@ BOMBS = {
     "long.csv": bombs.long_table,
     "wide.csv": bombs.wide_table,
 }
+# Small pictures, with gigabytes more that need never be inflated.
+PADDED = {
+    "comments.png": bombs.png_with_long_comments,
+    "runs.dcm": bombs.dicom_with_long_runs,
+    "spare.nii.gz": bombs.nifti_with_data_to_spare,
+}
 READ_UNDER_A_CAP = """
 import json, resource, sys
 from pathlib import Path
@@ -54,7 +60,8 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 messages = {}
 for path in Path(sys.argv[1]).iterdir():
     try:
-        {".qvs": read_xml, ".csv": SpacingTable}.get(path.suffix, read_image)(path)
+        read = {".qvs": read_xml, ".csv": SpacingTable}.get(path.suffix, read_image)
+        messages[path.name] = read(path).pixels.shape
     except CalipersError as error:
         messages[path.name] = str(error)
 print(json.dumps(messages))
@@ -62,13 +69,18 @@ print(json.dumps(messages))
 
 
 @pytest.fixture(scope="module")
-def refusals(tmp_path_factory):
+def outcomes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bombs")
-    for name, write in BOMBS.items():
+    for name, write in (BOMBS | PADDED).items():
         write(folder / name)
     return json.loads(subprocess.check_output([sys.executable, "-c", READ_UNDER_A_CAP, folder]))
 
 
 @pytest.mark.parametrize("name", BOMBS)
-def test_the_refusal_names_a_limit(refusals, name):
-    assert "limit" in refusals[name]
+def test_the_refusal_names_a_limit(outcomes, name):
+    assert "limit" in outcomes[name]
+
+
+@pytest.mark.parametrize("name", PADDED)
+def test_a_padded_picture_is_read(outcomes, name):
+    assert outcomes[name] == [1, *bombs.SMALL.shape]

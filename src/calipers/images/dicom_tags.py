@@ -13,7 +13,7 @@ from pydicom import Dataset
 from pydicom.filereader import read_dataset, read_preamble
 
 from calipers.images.limits import MAX_WHOLE_FILE_BYTES
-from calipers.images.stored_data import check_inflates
+from calipers.images.stored_data import inflated_bytes
 
 # Scanners break the standard's letter all the time, and pydicom warns once for each such value.
 warnings.filterwarnings("ignore", module=r"pydicom(\.|$)", category=UserWarning)
@@ -35,7 +35,7 @@ def _check_inflated_size(path: Path) -> None:
         read_preamble(file, force=True)
         meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag >> 16 != _FILE_META_GROUP)
         if value(meta, "TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
-            check_inflates(file, MAX_WHOLE_FILE_BYTES, -zlib.MAX_WBITS)
+            inflated_bytes(file, MAX_WHOLE_FILE_BYTES, -zlib.MAX_WBITS)
 
 
 def value(dataset: Dataset, keyword: str) -> Any:

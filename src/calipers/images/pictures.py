@@ -25,7 +25,7 @@ def read_png(path: Path) -> Image:
         raise CalipersError("the PNG file is truncated")
     if data.find(b"acTL", 0, data.find(b"IDAT")) >= 0:  # animated
         return read_pages(path)
-    return Image(decode_grey(data, "PNG")[None])
+    return Image(decode_grey(_without_text(data), "PNG")[None])
 
 
 def read_jpeg(path: Path) -> Image:
@@ -61,6 +61,17 @@ def read_pages(path: Path) -> Image:
         pixels = stack_frames(pages(), count)
     timed = len(pixels) > 1 and all(durations_ms[:-1])
     return Image(pixels, frame_times_ms=np.cumsum([0.0, *durations_ms[:-1]]) if timed else None)
+
+
+def _without_text(png: bytes) -> bytes:
+    """OpenCV would inflate and keep every compressed comment, which can come to gigabytes."""
+    kept, start = [png[:8]], 8
+    while start + 8 <= len(png):
+        length, kind = struct.unpack_from(">I4s", png, start)
+        if kind not in (b"zTXt", b"iTXt"):
+            kept.append(png[start : start + length + 12])
+        start = len(png) if kind == b"IEND" else start + length + 12
+    return b"".join(kept)
 
 
 def _read_bytes(path: Path) -> bytes:

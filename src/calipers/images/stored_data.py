@@ -40,16 +40,17 @@ def data_file(path: Path, header: bytes) -> Path | None:
     return data if data.is_file() else None
 
 
-def check_compressed_data(path: Path, header: bytes, most_bytes: int) -> None:
-    """ITK compares no checksum, and returns whatever damaged data inflates to."""
+def inflated_data_bytes(path: Path, header: bytes, most_bytes: int) -> int | None:
+    """The size of a header's data if it is compressed. ITK returns whatever damaged or short data inflates to."""
     if _COMPRESSED.search(header) and (data := data_file(path, header)):
         with data.open("rb") as file:
             file.seek(len(header) if data == path else 0)
             if file.peek(2).startswith((GZIP_START, _ZLIB_START)):
-                check_inflates(file, most_bytes, _GZIP_OR_ZLIB)
+                return inflated_bytes(file, most_bytes, _GZIP_OR_ZLIB)
+    return None
 
 
-def check_inflates(file: BinaryIO, most_bytes: int, window_bits: int) -> None:
+def inflated_bytes(file: BinaryIO, most_bytes: int, window_bits: int) -> int:
     """Inflate the rest of `file` without keeping it. Raises if it is damaged, cut short or too large."""
     inflater, size = isal_zlib.decompressobj(window_bits), 0
     while not inflater.eof:
@@ -57,3 +58,4 @@ def check_inflates(file: BinaryIO, most_bytes: int, window_bits: int) -> None:
             raise CalipersError("the file is truncated: its compressed data ends early")
         size += len(inflater.decompress(packed))
         check_bytes("the data, once inflated,", size, most_bytes)
+    return size

@@ -14,7 +14,7 @@ from calipers.images.calibration import Calibration
 from calipers.images.grey import rgb_to_grey
 from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, stack_frames, voxel_sizes
 from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
-from calipers.images.stored_data import GZIP_START, check_compressed_data, text_header
+from calipers.images.stored_data import GZIP_START, inflated_data_bytes, text_header
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
@@ -27,33 +27,30 @@ def read_nifti(path: Path) -> Image:
 
     with path.open("rb") as stored, igzip.open(stored) if stored.peek().startswith(GZIP_START) else stored as file:
         block = file.read(nibabel.Nifti2Header.sizeof_hdr)
-        kinds = [
-            kind for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image) if kind.header_class.may_contain_header(block)
-        ]
+        kinds = [kind for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header) if kind.may_contain_header(block)]
         if not kinds:
             raise CalipersError("the file is damaged, or is not a NIfTI image")
-        header_class = kinds[0].header_class
-        offset = header_class(block[: header_class.sizeof_hdr], check=False)["vox_offset"]
-        check_bytes("the header", offset, MAX_HEADER_BYTES)
-        image = _nifti_image(kinds[0].from_file_map(kinds[0].make_file_map({"image": file}), mmap=False))
+        header = kinds[0](block[: kinds[0].sizeof_hdr])  # without its extensions, which can be of any size
+        check_bytes("the header", header.get_data_offset(), MAX_HEADER_BYTES)
+        header.set_data_offset(header.get_data_offset() or header.single_vox_offset)
+        image = _nifti_image(header, nibabel.arrayproxy.ArrayProxy(file, header, mmap=False))
         file.read(_TRAILING_BYTES)  # gzip compares its checksum only on reaching the end
     return image
 
 
-def _nifti_image(nifti: Any) -> Image:
-    header = nifti.header
-    columns, rows, slices, times, *components = (*nifti.shape, 1, 1, 1, 1)[: max(5, len(nifti.shape))]
+def _nifti_image(header: Any, stored: Any) -> Image:
+    columns, rows, slices, times, *components = (*stored.shape, 1, 1, 1, 1)[: max(5, len(stored.shape))]
     channels = int(np.prod(components))
     _check_axes(columns, rows, slices, times, channels)
 
     # Grey planes are read in one pass. Colour is stored a channel at a time, so it must be read whole.
-    data = nifti.dataobj if channels == 1 else np.asarray(nifti.dataobj)
-    planes = (data[(slice(None),) * 2 + index] for index in np.ndindex(nifti.shape[2:4]))
+    data = stored if channels == 1 else np.asarray(stored)
+    planes = (data[(slice(None),) * 2 + index] for index in np.ndindex(stored.shape[2:4]))
     frames = stack_frames((_grey_plane(plane.reshape(columns, rows, -1)) for plane in planes), slices * times)
 
     space_unit, time_unit = header.get_xyzt_units()
     oriented = bool(header["sform_code"] or header["qform_code"])
-    affine = nifti.affine.copy() if oriented else LPS_TO_RAS * [*header["pixdim"][1:4], 1]
+    affine = header.get_best_affine() if oriented else LPS_TO_RAS * [*header["pixdim"][1:4], 1]
     affine[:3] *= _MM_PER_UNIT.get(space_unit, 1.0)
     image = _on_grid(frames, affine, oriented)
     frame_ms = float(header["pixdim"][4])
@@ -119,9 +116,11 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
         times, channels = [channels], 1
     _check_axes(columns, rows, slices, int(np.prod(times)), channels)
     value_count = int(np.prod(sizes)) * reader.GetNumberOfComponents()
-    check_compressed_data(path, header, np.dtype(float).itemsize * value_count + MAX_HEADER_BYTES)
+    stored_bytes = inflated_data_bytes(path, header, np.dtype(float).itemsize * value_count + MAX_HEADER_BYTES)
 
     data = SimpleITK.GetArrayFromImage(reader.Execute())
+    if image_io == "MetaImageIO" and stored_bytes is not None and stored_bytes < data.nbytes:  # NRRD checks this
+        raise CalipersError("the file is truncated: it holds fewer pixels than its header says")
     if frames_as_channels:
         data = np.moveaxis(data, -1, 0)
     elif channels > 1:

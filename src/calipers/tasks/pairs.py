@@ -77,7 +77,7 @@ def find_pairs(folder: Path) -> list[tuple[Path, Path | None]]:
         stem, is_mask = _MASK_ENDING.subn("", image_stem(path).casefold())
         place = [name for name in folders if name not in _MASK_FOLDERS | _IMAGE_FOLDERS | {"final"}]
         (masks if is_mask or _MASK_FOLDERS & set(folders) else images)[(*place, stem)].append(path)
-    in_folders = defaultdict(list)
+    in_folders: dict[tuple[str, ...], list[tuple[tuple[str, ...], Path]]] = defaultdict(list)
     for key, found in images.items():
         in_folders[key[:-1]] += [(key, path) for path in found]
     for key in [key for key in masks if key not in images]:
