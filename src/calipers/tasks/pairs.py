@@ -77,15 +77,11 @@ def find_pairs(folder: Path) -> list[tuple[Path, Path | None]]:
         stem, is_mask = _MASK_ENDING.subn("", image_stem(path).casefold())
         place = [name for name in folders if name not in _MASK_FOLDERS | _IMAGE_FOLDERS | {"final"}]
         (masks if is_mask or _MASK_FOLDERS & set(folders) else images)[(*place, stem)].append(path)
-    in_folders: dict[tuple[str, ...], list[tuple[tuple[str, ...], Path]]] = defaultdict(list)
-    for key, found in images.items():
-        in_folders[key[:-1]] += [(key, path) for path in found]
-    for key in [key for key in masks if key not in images]:
-        slices = {name: path.parent for name, path in in_folders[key] if is_dicom(path)}
-        for name in slices:
-            del images[name]
-        if slices:
-            images[key] = sorted(set(slices.values()))
+    series_keys = masks.keys() - images.keys()
+    for key, (first, *_) in list(images.items()):
+        if key[:-1] in series_keys and key not in masks and is_dicom(first):
+            del images[key]
+            images[key[:-1]] = list({*images[key[:-1]], first.parent})
     for key, found in masks.items():
         if len(found) + len(images.get(key, [])) > 2 and key in images:
             raise CalipersError(f"cannot tell which mask is whose among {', '.join(map(str, images[key] + found))}")
