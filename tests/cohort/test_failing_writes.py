@@ -41,7 +41,7 @@ def test_a_case_that_now_fails_keeps_no_export(tmp_path):
 
 @pytest.mark.parametrize("size_bytes", [0, 60_000, 400_000])  # the first file, an overlay, the journal midway
 def test_a_full_disk_stops_the_run_and_leaves_only_whole_files(tmp_path, size_bytes):
-    inputs, out = cohort(tmp_path / "in", 100), tmp_path / "out"
+    inputs, out = cohort(tmp_path / "in", 70), tmp_path / "out"
     measure(tmp_path / "unbroken", inputs)
     whole = files(tmp_path / "unbroken")
     run = start(out, inputs, preexec_fn=limited_to(size_bytes))

@@ -35,12 +35,11 @@ class Page(HTMLParser):
 
     def plotted(self, x_ticks, y_ticks, **wanted):
         """A series' points, read off the first chart's grid, whose first and last ticks are given."""
-        grid = [re.match(r"M(\S+) ([\d.]+)([HV])", tag["d"]).groups() for tag in self.find("path", **{"class": "grid"})]
-        xs, ys = [float(x) for x, _, way in grid if way == "V"], [float(y) for _, y, way in grid if way == "H"]
-        points = np.array(re.findall(r"[ML]([\d.]+) ([\d.]+)", self.find("path", **wanted)[0]["d"]), float)
+        paths = (self.find("path", **each)[0]["d"] for each in ({"class": "grid"}, wanted))
+        grid, points = (np.array(re.findall(r"([\d.]+),([\d.]+)", path), float) for path in paths)
         x, y = (
-            np.interp(points[:, 0], [xs[0], xs[-1]], x_ticks),
-            np.interp(points[:, 1], [ys[-1], ys[0]], y_ticks[::-1]),
+            np.interp(points[:, axis], np.sort(grid[:, axis])[[0, -1]], ends)
+            for axis, ends in enumerate([x_ticks, y_ticks[::-1]])
         )
         return np.column_stack([x, y])
 
@@ -85,7 +84,8 @@ def test_names_stay_text_and_the_patient_stays_out(tmp_path, capsys):
     dataset = pydicom.dcmread(HEAD_DICOM)
     dataset.PatientName, dataset.PatientID = "Zyx^Wvu", "QQ778899"
     dataset.save_as(tmp_path / "<img src=x>&amp;.dcm")
-    dataset.Modality = "<B>"
+    with pytest.warns(UserWarning, match="Invalid value"):
+        dataset.Modality = "<B>"
     dataset.save_as(tmp_path / "{{ 7 }}.dcm")
     measure(tmp_path / "out", tmp_path, "--save", "report,json")
     page = Page(tmp_path / "out")

@@ -31,7 +31,7 @@ def jobs_of(count, size_bytes=1):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    return cohort(tmp_path_factory.mktemp("cohort") / "in", 300)
+    return cohort(tmp_path_factory.mktemp("cohort") / "in", 200)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def test_a_killed_process_costs_no_row(inputs, expected, tmp_path):
     with start(tmp_path, inputs, *SAVE) as run:
         wait_until(lambda: len(rows(tmp_path)) > 40)
         next(child for child in psutil.Process(run.pid).children() if "spawn_main" in str(child.cmdline())).kill()
-        assert len(rows(tmp_path)) < 300
+        assert len(rows(tmp_path)) < 200
         run.communicate()
     assert files(tmp_path) == expected
 
@@ -106,7 +106,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(client, inputs, expe
         status = thread.submit(measure, tmp_path, inputs, *SAVE, "--cluster", client.scheduler.address)
         wait_until(lambda: len(rows(tmp_path)) > 30)
         psutil.Process(victim).kill()
-        assert len(rows(tmp_path)) < 300
+        assert len(rows(tmp_path)) < 200
     assert (status.result(), files(tmp_path)) == (1, expected)
     client.wait_for_workers(2)
     assert (

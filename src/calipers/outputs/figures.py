@@ -1,12 +1,10 @@
-"""The pictures and charts that a task gives the report."""
+"""The pictures that a task gives the report."""
 
 from __future__ import annotations
 
 import base64
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,17 +18,6 @@ Outline = tuple[np.ndarray, Colour]  # closed, as (x, y) points
 PICTURE_PX = 320
 _MARGIN_SHARE = 0.07
 _JPEG_QUALITY = 80
-_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 12, 24, 36
-
-
-@dataclass(frozen=True)
-class Series:
-    """(x, y) points. A line breaks where y is NaN."""
-
-    label: str
-    points: np.ndarray
-    colour: str
-    style: Literal["line", "dashes", "dots"] = "line"
 
 
 def picture(caption: str, bgr: np.ndarray) -> Figure:
@@ -63,53 +50,9 @@ def close_up(image: Image, frame: int, outlines: Sequence[Outline], around: Sequ
     return drawn
 
 
-def chart(caption: str, x_label: str, y_label: str, series: Sequence[Series], size: tuple[int, int]) -> Figure:
-    """Laid out as SVG paths in a box of `size`. The y axis starts at zero."""
-    points = np.concatenate([each.points for each in series])
-    x_ticks, y_ticks = _ticks(np.nanmin(points[:, 0]), np.nanmax(points[:, 0])), _ticks(0, np.nanmax(points[:, 1]))
-    left, right, top, bottom = _LEFT, size[0] - _RIGHT, _TOP, size[1] - _BOTTOM
-
-    def x_px(values: np.ndarray) -> np.ndarray:
-        return np.interp(values, x_ticks[[0, -1]], [left, right]).round(1)
-
-    def y_px(values: np.ndarray) -> np.ndarray:
-        return np.interp(values, y_ticks[[0, -1]], [bottom, top]).round(1)
-
-    paths = [_path(x_px(each.points[:, 0]), y_px(each.points[:, 1]), each.style == "dots") for each in series]
-    return {
-        "caption": caption,
-        "size": size,
-        "box": {"left": left, "right": right, "top": top, "bottom": bottom},
-        "x": {"label": x_label, "ticks": [(px, f"{at:g}") for px, at in zip(x_px(x_ticks), x_ticks, strict=True)]},
-        "y": {"label": y_label, "ticks": [(px, f"{at:g}") for px, at in zip(y_px(y_ticks), y_ticks, strict=True)]},
-        "series": [
-            {"label": each.label, "colour": each.colour, "style": each.style, "path": path}
-            for each, path in zip(series, paths, strict=True)
-            if path
-        ],
-    }
-
-
 def _inside_regions(grey: np.ndarray, image: Image) -> np.ndarray:
     kept = np.zeros_like(grey) if image.regions else grey
     for region in image.regions:
         window = np.s_[max(0, region.min_y) : region.max_y + 1, max(0, region.min_x) : region.max_x + 1]
         kept[window] = grey[window]
     return kept
-
-
-def _ticks(low: float, high: float) -> np.ndarray:
-    """Round numbers that span the range."""
-    rough = (high - low) / 8 or 1.0
-    power = 10 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    first = math.floor(low / step)
-    return np.arange(first, max(first + 1, math.ceil(high / step)) + 1) * step
-
-
-def _path(xs: np.ndarray, ys: np.ndarray, dots: bool) -> str:
-    if dots:  # strokes of no length, with round ends
-        return "".join(f"M{x:g} {y:g}h0" for x, y in zip(xs, ys, strict=True) if math.isfinite(y))
-    joined = np.roll(np.isfinite(ys), 1) & (np.arange(len(ys)) > 0)
-    steps = zip(joined, xs, ys, strict=True)
-    return "".join(f"{'L' if join else 'M'}{x:g} {y:g}" for join, x, y in steps if math.isfinite(y))

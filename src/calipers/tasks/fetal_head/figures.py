@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from calipers.images import Image
+from calipers.outputs.charts import Series, chart
 from calipers.outputs.drawing import STATUS_COLOURS
-from calipers.outputs.figures import Figure, Series, chart, close_up, picture
+from calipers.outputs.figures import Figure, close_up, picture
 from calipers.tasks.fetal_head import growth
 from calipers.tasks.fetal_head.result import HeadResult
 from calipers.tasks.task import Prompts

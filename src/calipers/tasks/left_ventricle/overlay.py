@@ -10,7 +10,9 @@ import numpy as np
 
 from calipers.files import replacing
 from calipers.images import Image, to_uint8
+from calipers.outputs.charts import Series, chart, draw_chart
 from calipers.outputs.drawing import STATUS_COLOURS, WHITE, Colour, draw_line, with_caption, write_picture
+from calipers.outputs.figures import Figure
 from calipers.tasks.left_ventricle.outlines import Outline
 from calipers.tasks.left_ventricle.result import VentricleResult, headline
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     import PIL.Image
 
 COLOURS: dict[int, Colour] = {CAVITY: (80, 230, 255), MYOCARDIUM: (255, 170, 60), ATRIUM: (220, 120, 230)}
-VOLUME_COLOUR, ED_COLOUR, ES_COLOUR = "#4c78a8", "#e45756", "#54a24b"
+_CHART_ROWS, _MAX_BEATS_NOTED = 320, 12
 _ANIMATION_PX, _STILL_PX = 480, 640
 _MAX_ANIMATION_FRAMES = 400
 _UNTIMED_FRAME_MS, _SHORTEST_GIF_FRAME_MS = 50, 20  # browsers slow down anything shorter
@@ -101,42 +103,40 @@ def _indexed(picture: np.ndarray, palette: PIL.Image.Image) -> PIL.Image.Image:
     return rgb.quantize(palette=palette, dither=PIL.Image.Dither.NONE)
 
 
-def volume_curve(result: VentricleResult) -> tuple[np.ndarray, str, str]:
-    """A (time, volume) point for each frame, with NaN where there is no outline, and the two axes' labels."""
+def shown_frames(result: VentricleResult) -> dict[str, int]:
+    """By caption: the typical beat's two ends or, without a beat, the first frame that has an outline."""
+    if result.ed_frame is not None and result.es_frame is not None:
+        ends = {"End-diastole": result.ed_frame, "End-systole": result.es_frame}
+        return {f"{name}, frame {frame}": frame for name, frame in ends.items()}
+    first = next(frame for frame, outline in enumerate(result.outlines) if outline)
+    return {f"Frame {first}" if len(result.outlines) > 1 else "The ventricle": first}
+
+
+def volume_chart(result: VentricleResult, size: tuple[int, int]) -> Figure:
     volumes = np.array([cavity.volume if cavity else np.nan for cavity in result.cavities])
     volumes = volumes / 1000 if result.calibrated else 100 * volumes / np.nanmax(volumes)
     times = np.arange(len(volumes)) if result.frame_times_ms is None else result.frame_times_ms / 1000
+    points, beats = np.column_stack([times, volumes]), result.beats
+    fractions = [f"{beat.ef_percent:.0f}%" for beat in beats] if len(beats) <= _MAX_BEATS_NOTED else []
+    series = [
+        Series("", points, "#4c78a8"),
+        Series("End-diastole", points[[beat.ed_frame for beat in beats]], "#e45756", "dots"),
+        Series("End-systole", points[[beat.es_frame for beat in beats]], "#54a24b", "dots", fractions),
+    ]
     time_label = "Frame" if result.frame_times_ms is None else "Time (s)"
-    return (
-        np.column_stack([times, volumes]),
-        time_label,
-        "Volume (mL)" if result.calibrated else "Volume (% of the largest)",
+    return chart(
+        "Volume curve", time_label, "Volume (mL)" if result.calibrated else "Volume (% of largest)", series, size
     )
 
 
 def _write_plot(frames: np.ndarray, result: VentricleResult, view: View, path: Path) -> Path:
-    from matplotlib.figure import Figure
-
-    points, time_label, volume_label = volume_curve(result)
-    times, volumes = points.T
-    figure = Figure(figsize=(8, 6.5 if result.beats else 3.5), layout="constrained")
-    panels = figure.subplot_mosaic("DS;VV" if result.beats else "V")
-    axes = panels["V"]
-    axes.plot(times, volumes, color=VOLUME_COLOUR)
-    for panel, shown, chosen, name, marker, colour in (
-        ("D", result.ed_frame, [beat.ed_frame for beat in result.beats], "End-diastole", "^", ED_COLOUR),
-        ("S", result.es_frame, [beat.es_frame for beat in result.beats], "End-systole", "v", ES_COLOUR),
-    ):
-        if shown is not None:
-            axes.plot(times[chosen], volumes[chosen], marker, color=colour, label=name)
-            axes.legend(loc="lower left", ncols=2)
-            panels[panel].imshow(_drawn(frames[shown], result.outlines[shown], view)[..., ::-1])
-            panels[panel].set(title=f"{name}, frame {shown}", xticks=[], yticks=[])
-    for beat in result.beats if len(result.beats) <= 12 else ():
-        place = (times[beat.es_frame], volumes[beat.es_frame])
-        axes.annotate(f"{beat.ef_percent:.0f}%", place, (0, -16), textcoords="offset points", ha="center")
-    axes.set(xlabel=time_label, ylabel=volume_label, ylim=(0, None))
-    figure.suptitle(f"{headline(result)} ({result.status})")
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=100)
-    return path
+    panels = [
+        with_caption(_drawn(frames[frame], result.outlines[frame], view), [(caption, WHITE)])
+        for caption, frame in shown_frames(result).items()
+    ]
+    width, height = 2 * _ANIMATION_PX, max(map(len, panels))
+    above = np.hstack([np.pad(panel, ((0, height - len(panel)), (0, 0), (0, 0))) for panel in panels])
+    spare = width - above.shape[1]
+    above = np.pad(above, ((0, 0), (spare // 2, spare - spare // 2), (0, 0)))
+    below = draw_chart(volume_chart(result, (width, _CHART_ROWS)))
+    return write_picture(with_caption(np.vstack([above, below]), _caption(result)), path)
