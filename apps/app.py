@@ -26,6 +26,7 @@ from calipers.apps.scoring import Scores
 from calipers.apps.served_model import ServedModel
 from calipers.apps.strategies import Leases, strategies
 from calipers.apps.studies import Case, Studies
+from calipers.apps.viewer_palettes import GreyPalettes
 from calipers.apps.workspace import NotFoundError, Workspace, archive_address, digest, fingerprint
 from calipers.bundles.bundle import SHIPPED_FOLDER
 from calipers.errors import CalipersError
@@ -53,6 +54,7 @@ class CalipersApp(MONAILabelApp):
         self.measurements = Measurements(self.task, self.cases, self.label_store, calibration_key)
         self.dicom_results = DicomResults(self.task, self.cases, self.label_store, self.measurements)
         self.outbox = self.archive and Outbox(self.archive, self.dicom_results, self.cases, self.workspace.state)
+        self.palettes = GreyPalettes(self.cases, self.task.modality)
         self.predictions = Predictions(self.task)
         self.served = self._served_models(_listed(conf.get("models")))
         self.leases = Leases(self.workspace.state / "leases.json")
@@ -156,7 +158,7 @@ class CalipersApp(MONAILabelApp):
     def _served_models(self, names: list[str]) -> list[ServedModel]:
         default, *others = self.task.bundles
         names = names or [default, *(name for name in others if (SHIPPED_FOLDER / name / "models/model.pt").is_file())]
-        served = [ServedModel(self.task.bundle(name), self.workspace.state) for name in names]
+        served = [ServedModel(self.task, self.task.bundle(name), self.workspace.state) for name in names]
         if len({model.name for model in served}) < len(served):
             raise CalipersError("two of the models have the same name; rename one's folder")
         return served

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -121,6 +122,14 @@ def open_archive(url: str) -> Archive:
 
         return FolderArchive(url)
     return Archive(url)
+
+
+def frame_response(frame: bytes, transfer_syntax: str) -> Response:
+    """One frame, as WADO-RS sends it."""
+    kind, boundary = "application/octet-stream", uuid.uuid4().hex
+    head = f"--{boundary}\r\nContent-Type: {kind}; transfer-syntax={transfer_syntax}\r\n\r\n"
+    content = head.encode() + frame + f"\r\n--{boundary}--".encode()
+    return Response(content, media_type=f'multipart/related; type="{kind}"; boundary={boundary}')
 
 
 def first_value(match: Mapping[str, Any], tag: str) -> str:

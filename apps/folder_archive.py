@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -13,7 +12,7 @@ from dicomweb_client import DICOMfileClient
 from pydicom.datadict import keyword_for_tag
 from starlette.responses import JSONResponse, Response
 
-from calipers.apps.archive import Archive, first_value
+from calipers.apps.archive import Archive, first_value, frame_response
 from calipers.apps.workspace import NotFoundError, studies_folder
 
 _TRANSFER_SYNTAX = "00083002"
@@ -46,12 +45,7 @@ class FolderArchive(Archive):
     def _frame(self, uids: list[str], number: int) -> Response:
         (frame,) = self._call("retrieve_instance_frames", *uids, [number])
         (match,) = self._call("search_for_instances", *uids[:2], search_filters={"SOPInstanceUID": uids[2]})
-        kind, boundary = (
-            f"application/octet-stream; transfer-syntax={first_value(match, _TRANSFER_SYNTAX)}",
-            uuid.uuid4(),
-        )
-        content = f"--{boundary}\r\nContent-Type: {kind}\r\n\r\n".encode() + frame + f"\r\n--{boundary}--".encode()
-        return Response(content, media_type=f'multipart/related; type="application/octet-stream"; boundary={boundary}')
+        return frame_response(frame, first_value(match, _TRANSFER_SYNTAX))
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         def call() -> Any:

@@ -123,7 +123,7 @@ class Retraining(TrainTask):
             "validate#dataset#data": [],  # the whole pipeline judges, below
         }
         train_bundle(incumbent.bundle, scratch, candidate, _RECIPE, overrides)
-        after = self._dice(Model(Bundle.read(candidate)), judges)
+        after = self._dice(self._task.load(Bundle.read(candidate)), judges)
         scores = f"Dice on {len(judges)} held-out case(s) was {before:.4f} before and {after:.4f} after"
         if after > before:
             candidate.rename(version)

@@ -71,7 +71,7 @@ class Scores:
         missing = [case for case, key in keys.items() if table.get(case.id, [None])[0] != key]
         if not missing:
             return
-        model = Model(served.bundle, threads=1)  # the other cores are for the annotators
+        model = self._task.load(served.bundle, cores=1)  # the other cores are for the annotators
         saved_at = time.monotonic()
         for case in missing:
             table[case.id] = keys[case], self._score(case, model)

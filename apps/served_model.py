@@ -11,13 +11,14 @@ from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
 from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.files import write_json
+from calipers.tasks.task import Task
 
 
 class ServedModel:
     """Versions are whole bundle folders that are never changed. One small file lists those adopted, in order."""
 
-    def __init__(self, original: Bundle, state: Path) -> None:
-        self.original, self.name = original, original.name
+    def __init__(self, task: Task, original: Bundle, state: Path) -> None:
+        self._task, self.original, self.name = task, original, original.name
         shipped = original.folder.parent == SHIPPED_FOLDER.resolve()
         self.folder = state / "models" / (self.name if shipped else f"{self.name}-{digest(original.folder)}")
         self._adopted_path = self.folder / "adopted.json"
@@ -34,7 +35,7 @@ class ServedModel:
         with self._lock:
             folder = self.current_folder
             if self._loaded is None or self._loaded.bundle.folder != folder:
-                self._loaded = Model(Bundle.read(folder))
+                self._loaded = self._task.load(Bundle.read(folder))
             return self._loaded
 
     def next_folder(self) -> Path:

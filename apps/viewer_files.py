@@ -16,8 +16,11 @@ from calipers.apps.workspace import NotFoundError
 
 _BUILD = Path(monailabel.__path__[0], "endpoints", "static", "ohif").resolve()
 _MODE = Path(__file__).with_name("ohif")
-# The build's page loads fonts and a service worker from Google, which would tell it when a study is opened.
-_THIRD_PARTIES = re.compile(r"<link [^>]*https://fonts\.[^>]*>|<script [^>]*init-service-worker[^>]*></script>")
+# The build loads fonts and a service worker from Google, which would tell it when a study is opened.
+_THIRD_PARTIES = re.compile(
+    r"<link [^>]*https://fonts\.[^>]*>|@import url\([^)]*https://fonts\.[^)]*\);"
+    r"|<script [^>]*service-worker[^>]*></script>"
+)
 _PAGE_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
 # What an archive holds may be a page or a script, and must not run as ours or stay in the browser's cache.
 _ARCHIVE_HEADERS = {
@@ -49,6 +52,8 @@ def viewer_file(path: str) -> Response:
     _archive()
     folder, name = (_MODE.resolve(), path.removeprefix("mode/")) if path.startswith("mode/") else (_BUILD, path)
     file = (folder / name.replace("\0", "")).resolve()
+    if file == _BUILD / "app.bundle.css":
+        return Response(_THIRD_PARTIES.sub("", file.read_text(encoding="utf-8")), media_type="text/css")
     if file.is_relative_to(folder) and file.is_file() and file.name != "index.html":
         return FileResponse(file, headers={"Cache-Control": "max-age=86400" if folder == _BUILD else "no-cache"})
     page = _THIRD_PARTIES.sub("", (_BUILD / "index.html").read_text(encoding="utf-8"))
@@ -60,7 +65,10 @@ def read_archive(path: str, request: Request) -> Response:
     """MONAI Label's own proxy drops the query, so the viewer would list every patient's studies."""
     if not _READING_PATH.fullmatch(path):
         raise NotFoundError("only searches and retrievals are passed on to the archive")
-    answer = _archive().forward(path, request.url.query, request.headers.get("accept", "*/*"))
+    palettes, accept = current_app().palettes, request.headers.get("accept", "*/*")
+    answer = palettes.frame(path) or _archive().forward(path, request.url.query, accept)
+    if path.endswith("/metadata"):
+        answer = palettes.metadata(answer)
     answer.headers.update(_ARCHIVE_HEADERS)
     return answer
 

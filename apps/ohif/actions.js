@@ -3,7 +3,7 @@
 import { showFigures, showMessage } from "./banner.js";
 import { activeViewport, currentCase, onScreen, openedCases } from "./cases.js";
 import { ask } from "./server.js";
-import { removeOutlines, showOutline } from "./tools.js";
+import { DRAG_TOOL, removeOutlines, showOutline } from "./tools.js";
 
 const BRUSH_PAUSE_MS = 250;
 const TRAINING_POLL_MS = 2000;
@@ -41,13 +41,18 @@ export const segment = action("Segmenting…", async () => {
   removeOutlines();
   found.take(await ask("/viewer/segment", { query: { image: found.id } }));
   Object.assign(found, { clicks: {}, edited: false });
+  if (services.toolGroupService.getActivePrimaryMouseButtonTool() === DRAG_TOOL) showHandles();
 });
 
-export const click = action("Correcting…", async (world, viewport) => {
-  const found = await currentCase();
-  const { label } = found;
+/** The place is taken at once: a playing clip would be on another frame by the time that the action's turn comes. */
+export function click(world, viewport) {
+  const found = shownCase();
+  if (found) correct(found, found.label, found.toServer(world, viewport));
+}
+
+const correct = action("Correcting…", async (found, label, point) => {
   const clicks = found.clicks[label] ?? [];
-  const reply = await found.send("click", { clicks, point: found.toServer(world, viewport) });
+  const reply = await found.send("click", { label, clicks, point });
   found.clicks[label] = [...clicks, reply.click];
   found.edited = true;
   found.take(reply);
@@ -62,11 +67,15 @@ export const showHandles = action("", async () => {
   return "Drag the outline by its handles";
 });
 
-export const drag = action("Measuring…", async (polyline, viewport) => {
-  const found = await currentCase();
+export function drag(polyline, viewport) {
+  const found = shownCase();
   const contour = polyline.map((world) => found.toServer(world, viewport));
+  redraw(found, { ...found.planeOf(viewport), label: found.label, contour });
+}
+
+const redraw = action("Measuring…", async (found, outline) => {
   found.edited = true;
-  found.take(await found.send("redraw", { ...found.planeOf(viewport), contour }));
+  found.take(await found.send("redraw", outline));
 });
 
 const measure = action("Measuring…", async (found) => found.take(await found.send("measure")));
@@ -93,7 +102,8 @@ export const submit = action("Submitting…", async () => {
   });
   found.take(reply);
   Object.assign(found, { edited: false, submitted: true, unsent: false });
-  return `Submitted${reply.stored.length ? `; the archive has its ${reply.stored.join(" and ").toUpperCase()}` : ""}`;
+  const kinds = reply.stored.map((kind) => kind.toUpperCase());
+  return kinds.length ? `Submitted; the archive has its ${kinds.join(" and ")}` : "Submitted";
 });
 
 export const next = action("Choosing the next case…", async () => {

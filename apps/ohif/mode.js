@@ -1,15 +1,15 @@
 // The Calipers mode: OHIF's segmentation mode, which brings the brush, with our buttons.
 
 import * as actions from "./actions.js";
-import { banner, showFigures } from "./banner.js";
+import { banner, showFigures, showMessage } from "./banner.js";
 import { activeViewport, forgetCases, onScreen } from "./cases.js";
 import { addTools, CLICK_TOOL, DRAG_TOOL, removeOutlines } from "./tools.js";
 
 const WATCH_MS = 100;
 const BUTTONS = [
   { id: "CalipersSegment", label: "Segment", run: actions.segment },
-  { id: CLICK_TOOL, label: "Click", tooltip: "Click a spot to take it in or leave it out", isTool: true },
-  { id: DRAG_TOOL, label: "Drag", tooltip: "Drag the chosen segment's outline", isTool: true },
+  { id: CLICK_TOOL, label: "Click" },
+  { id: DRAG_TOOL, label: "Drag" },
   { id: "CalipersSubmit", label: "Submit", run: actions.submit },
   { id: "CalipersNext", label: "Next case", run: actions.next },
   { id: "CalipersTrain", label: "Train", run: actions.train },
@@ -44,6 +44,11 @@ export async function createMode(loadModules) {
 function enter({ commandsManager }) {
   const removeTools = addTools({ onClick: actions.click, onDrag: actions.drag });
   addButtons(commandsManager);
+  services.customizationService.addModeCustomizations([
+    { id: "PanelSegmentation.showAddSegment", showAddSegment: false },
+    { id: "PanelSegmentation.disableEditing", disableEditing: true },
+  ]);
+  services.segmentationService.setStyle({ type: "Labelmap" }, { fillAlpha: 0.15, outlineWidth: 2 });
   document.body.append(banner);
   const watcher = setInterval(watchScreen(), WATCH_MS);
   const brushed = [cornerstoneTools.Enums.Events.SEGMENTATION_DATA_MODIFIED, actions.brushed];
@@ -61,11 +66,11 @@ function enter({ commandsManager }) {
 
 function addButtons(commandsManager) {
   const { toolbarService } = services;
-  const buttons = BUTTONS.map(({ id, label, tooltip, run, isTool }) => {
+  const buttons = BUTTONS.map(({ id, label, run }) => {
     if (run) commandsManager.registerCommand("CORNERSTONE", id, { commandFn: () => run() });
     const commands = run ? id : { commandName: "setToolActiveToolbar", commandOptions: { toolGroupIds: ["default", "mpr"] } };
-    const evaluate = isTool ? "evaluate.cornerstoneTool" : "evaluate.action";
-    return { id, uiType: "ohif.radioGroup", props: { icon: "tool-circle", label, tooltip, commands, evaluate } };
+    const evaluate = run ? "evaluate.action" : "evaluate.cornerstoneTool";
+    return { id, uiType: "ohif.radioGroup", props: { label, commands, evaluate } };
   });
   toolbarService.addButtons(buttons);
   toolbarService.clearButtonSection("primary");
@@ -77,6 +82,7 @@ function addButtons(commandsManager) {
 function watchScreen() {
   let lastCase;
   let lastView;
+  let lastTool;
   return () => {
     const [shown, viewport] = [onScreen(), activeViewport()];
     if (!shown) return;
@@ -88,6 +94,7 @@ function watchScreen() {
     const tool = services.toolGroupService.getActivePrimaryMouseButtonTool();
     const thisView = tool === DRAG_TOOL && `${thisCase} ${viewport.getSliceIndex()} ${actions.shownCase()?.label}`;
     if (thisView !== lastView) (thisView ? actions.showHandles : removeOutlines)();
-    [lastCase, lastView] = [thisCase, thisView];
+    if (tool === CLICK_TOOL && tool !== lastTool) showMessage("Click a spot to take it in, or to leave it out");
+    [lastCase, lastView, lastTool] = [thisCase, thisView, tool];
   };
 }

@@ -19,8 +19,10 @@ from monailabel.client.client import MONAILabelClient, MONAILabelClientException
 
 class Server:
     def __init__(self, task, studies, *options, env=None):
-        self.studies = Path(studies)
-        self._command = [sys.executable, "-m", "calipers", "serve", task, "--studies", str(studies), *options]
+        """With no studies, it is the demo."""
+        self.studies = studies and Path(studies)
+        command = ["serve", task, "--studies", str(studies)] if studies else ["demo", task]
+        self._command = [sys.executable, "-m", "calipers", *command, *options]
         self._env, self._scratch = env, tempfile.TemporaryDirectory()
         self.scratch, self.port = Path(self._scratch.name), 0
 

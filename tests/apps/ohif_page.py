@@ -4,6 +4,7 @@ import importlib.util
 import shutil
 from contextlib import contextmanager
 
+import cv2
 import numpy as np
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -27,7 +28,7 @@ def chromium():
 class Viewer:
     def __init__(self, browser, url):
         self.url, self.page = url, browser.new_page(viewport={"width": 1400, "height": 800})
-        self.page.set_default_timeout(90_000)
+        self.page.set_default_timeout(60_000)
         self.elsewhere, self.errors, self.questions = [], [], []
         self.page.on("request", lambda request: self._note(request.url))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
@@ -42,7 +43,7 @@ class Viewer:
         return self.wait_for_case() if mode == "calipers" else self.wait_for_image()
 
     def wait_for_image(self):
-        self.page.wait_for_function(f"window.services && {_VIEWPORT}?.viewportStatus === 'rendered'")
+        self.page.wait_for_function(f"document.querySelector('canvas') && {_VIEWPORT}?.viewportStatus === 'rendered'")
         return self
 
     def wait_for_case(self):
@@ -70,6 +71,31 @@ class Viewer:
             "(viewport, imageIndex) => cornerstone.utilities.jumpToSlice(viewport.element, {imageIndex})", index
         )
         self.page.wait_for_function(f"{_VIEWPORT}.getCurrentImageIdIndex() === {index}")
+
+    def show_instance(self, uid):
+        self.show_frame(
+            self.evaluate("(viewport, uid) => viewport.getImageIds().findIndex(id => id.includes(uid))", uid)
+        )
+
+    def show_axial(self):
+        self.page.click("[data-cy=Layout]")
+        self.page.get_by_text("MPR", exact=True).click()
+        self.page.wait_for_function(f"{_VIEWPORT}?.type === 'orthographic'")
+        self.wait_for_image().page.wait_for_timeout(1000)
+        return self.settle()
+
+    def run_stock_model(self):
+        self.page.get_by_role("button", name="Connect").click()
+        self.page.get_by_text("Auto-Segmentation").click()
+        self.page.get_by_role("button", name="Run").first.click()
+        self.page.get_by_text("Run Segmentation - Successful").wait_for()
+
+    def shows_outline_at(self, pixels_xy):
+        """Whether the screen is coloured, where the image is grey, beside each of these pixels."""
+        self.page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
+        screen = cv2.imdecode(np.frombuffer(self.page.screenshot(), np.uint8), cv2.IMREAD_COLOR)
+        places = np.rint([self.pixel_on_page(*pixel) for pixel in pixels_xy]).astype(int)
+        return all(np.ptp(screen[y - 3 : y + 4, x - 3 : x + 4], axis=2).max() > 60 for x, y in places)
 
     def on_page(self, world):
         script = """(viewport, world) => {

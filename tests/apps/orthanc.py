@@ -18,6 +18,7 @@ MISSING = (
     not (PROGRAM and PLUGIN.exists() and shutil.which("cc")) and "needs Debian's orthanc, orthanc-dicomweb and gcc"
 )
 USER, PASSWORD = "reader", "pass-of-the-test-archive"
+CREDENTIALS = os.environ | {"MONAI_LABEL_DICOMWEB_USERNAME": USER, "MONAI_LABEL_DICOMWEB_PASSWORD": PASSWORD}
 
 # This Orthanc has no setting for its address, and would listen on all of them.
 _BIND_TO_LOOPBACK = """
@@ -60,7 +61,9 @@ class Orthanc:
         log = self.folder / "orthanc.log"
         with log.open("w") as file:
             environment = os.environ | {"LD_PRELOAD": str(self.folder / "loopback.so")}
-            self.process = subprocess.Popen([PROGRAM, self.folder / "orthanc.json"], stderr=file, env=environment)
+            self.process = subprocess.Popen(
+                [PROGRAM, self.folder / "orthanc.json"], stdout=file, stderr=file, env=environment
+            )
         while "Orthanc has started" not in log.read_text():
             assert self.process.poll() is None, log.read_text()
             time.sleep(0.05)
