@@ -106,7 +106,7 @@ def _jobs(plan: Plan, paths: Sequence[Path], settings: Settings) -> list[Job]:
     table = SpacingTable(settings.spacing_csv) if settings.spacing_csv else None
     shared, source = digest(plan.model_digest(), vars(plan.prompts)), "given" if table is None else TABLE_SOURCE
     jobs = []
-    for path, stem in zip(paths, saving.unique_stems(paths), strict=True):
+    for path, stem in zip(paths, saving.unique_stems(paths, plan.task.file_endings["overlay"]), strict=True):
         spacing_mm, fault, stamps = settings.spacing_mm, "", input_stamps(path)
         try:
             spacing_mm = spacing_mm if table is None else table.lookup(path)

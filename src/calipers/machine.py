@@ -26,13 +26,13 @@ def free_memory_bytes() -> int:
 @cache
 def best_device() -> str:
     """The device to prefer: "cuda" if torch can use it, else "cpu". Without a GPU, torch is not imported."""
-    if not _driver_has_gpu():
+    if not (_driver_has_gpu() and _torch_has_cuda()):
         return "cpu"
     import torch
 
     try:
         torch.ones(1, device="cuda").add(1).item()
-    except (AssertionError, RuntimeError):  # this torch was built without CUDA, or not for this card
+    except (AssertionError, RuntimeError):  # this torch was not built for this driver or this card
         return "cpu"
     return "cuda"
 
@@ -44,6 +44,15 @@ def _driver_has_gpu() -> bool:
         return False
     count = ctypes.c_int()
     return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+def _torch_has_cuda() -> bool:
+    """Asks torch's own record of its build, since importing it takes seconds."""
+    import runpy
+    from importlib.util import find_spec
+
+    spec = find_spec("torch")
+    return bool(spec and spec.origin and runpy.run_path(str(Path(spec.origin).with_name("version.py")))["cuda"])
 
 
 def _container_limit(name: str) -> list[int]:

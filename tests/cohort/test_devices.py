@@ -27,6 +27,12 @@ def test_a_driver_that_torch_cannot_use_falls_back_to_the_cpu(driver_with_a_gpu)
     assert (machine._driver_has_gpu(), machine.best_device.__wrapped__()) == (True, "cpu")
 
 
+def test_torch_s_build_is_read_rightly():
+    import torch
+
+    assert machine._torch_has_cuda() == (torch.version.cuda is not None)
+
+
 def test_the_device_is_told_and_can_be_forced(tmp_path, monkeypatch, capsys):
     assert calipers.measure("fetal-head", HEAD).device == machine.best_device()
     monkeypatch.setattr("calipers.bundles.model.best_device", lambda: "cuda:99")

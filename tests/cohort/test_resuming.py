@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import cv2
 import psutil
@@ -11,6 +12,7 @@ from batches import HEAD, HEARTS, TRUNK, cohort, files, measure, rows, start, wa
 from calipers import batch
 from calipers.bundles.bundle import SHIPPED_FOLDER
 from calipers.cohort.journal import JOURNAL_NAME, open_journal
+from calipers.outputs.saving import unique_stems
 
 EVERYTHING = ("--save", "mask,overlay,json,report")
 
@@ -185,3 +187,10 @@ def test_a_damaged_journal_is_named(scan, tmp_path, capsys):
 def test_a_name_of_dots_stays_inside_its_folder(tmp_path):
     measure(tmp_path / "out", shutil.copyfile(HEAD, tmp_path / "...png"))
     assert rows(tmp_path / "out")[0]["mask"] == "masks/image.png"
+
+
+@pytest.mark.parametrize("names", [["a", "a_thickness", "A", "a-2"], ["a_thickness", "a", "a"]])
+def test_one_case_s_map_never_takes_another_s_name(names):
+    endings = (".png", "_thickness.png")
+    stems = unique_stems([Path(f"{name}.nii") for name in names], endings)
+    assert len({stem.lower() + ending for stem in stems for ending in endings}) == 2 * len(names)

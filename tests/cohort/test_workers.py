@@ -16,7 +16,7 @@ from calipers import batch, machine
 from calipers.bundles.bundle import find_bundle
 from calipers.cohort import cluster, local
 from calipers.cohort.dispatch import dispatch
-from calipers.cohort.jobs import Job, Outcome
+from calipers.cohort.jobs import WORKER_DIED, Job, Outcome, failed
 
 SAVE = ("--save", "mask,report")
 
@@ -75,6 +75,11 @@ def test_only_the_file_that_kills_its_worker_fails_and_few_jobs_are_in_flight(tm
         assert 999 - len(queue) - len(done) <= 2 * 3 * 20
     assert done == {str(number): "error" if number == 500 else "ok" for number in range(999)}
     assert max(chunks) == 20
+
+
+def test_a_file_that_killed_its_worker_is_tried_again_in_a_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "measure_job", lambda plan, model, job: failed(plan, job, WORKER_DIED))
+    assert [measure(tmp_path, HEAD) for _ in range(2)] == [1, 0]
 
 
 @pytest.mark.parametrize(("size_bytes", "free_gb", "workers"), [(1e5, 32, 64), (3e8, 32, 22), (3e8, 1, 1)])

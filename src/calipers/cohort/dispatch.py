@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Protocol
 
-from calipers.cohort.jobs import Answer, Job, Outcome, Plan, failed
+from calipers.cohort.jobs import WORKER_DIED, Answer, Job, Outcome, Plan, failed
 from calipers.errors import CalipersError
 
 Done = list[tuple[Job, Outcome]]
@@ -31,7 +31,7 @@ class Pool(Protocol):
     def submit(self, jobs: Sequence[Job]) -> Future[Answer]: ...
 
 
-def dispatch(plan: Plan, pool: Pool, queue: deque[Job], stop: Callable[[], bool] = bool) -> Iterator[Done]:
+def dispatch(plan: Plan, pool: Pool, queue: deque[Job], stop: Callable[[], bool] = lambda: False) -> Iterator[Done]:
     """Work through the queue, or until `stop`, with two chunks a worker in flight. Chunks finish in any order."""
     flying: dict[Future[Answer], list[Job]] = {}
     suspects: list[Job] = []
@@ -63,4 +63,4 @@ def _alone(plan: Plan, pool: Pool, job: Job) -> Done:
     except pool.crash as error:
         if pool.submit([]).exception():
             raise CalipersError("the workers die as they load the model; is there enough memory?") from error
-        return [(job, failed(plan, job, "its worker died, perhaps for lack of memory"))]
+        return [(job, failed(plan, job, WORKER_DIED))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from calipers.cohort.jobs import Job, Outcome, Plan
+from calipers.cohort.jobs import WORKER_DIED, Job, Outcome, Plan
 from calipers.cohort.journal import Journal
 from calipers.errors import CalipersError
 from calipers.outputs import saving
@@ -36,8 +36,9 @@ def split_work(plan: Plan, jobs: Sequence[Job], journal: Journal) -> tuple[list[
         outcome = journal.get(job)
         if outcome is None:
             stale.append(job)
-        if outcome is None or not _is_complete(plan, outcome):
             pending.append(job)
+        elif not _is_complete(plan, outcome):
+            pending.append(job._replace(killed_worker=outcome.reason == WORKER_DIED))
     return pending, stale
 
 

@@ -21,6 +21,8 @@ from calipers.tasks import get_task
 from calipers.tasks.result import Result
 from calipers.tasks.task import Prompts, Task
 
+WORKER_DIED = "its worker died, perhaps for lack of memory"
+
 _worker_models: dict[str, Model] = {}
 _loading = threading.Lock()
 
@@ -56,6 +58,7 @@ class Job(NamedTuple):
         key: Changes with anything that could change its result.
         spacing_mm: With `spacing_source`, a pixel size in place of the file's own.
         fault: Why it cannot be measured, where that is known beforehand.
+        killed_worker: Whether it did in an earlier run.
     """
 
     file: str
@@ -65,6 +68,7 @@ class Job(NamedTuple):
     spacing_mm: float | Sequence[float] | None
     spacing_source: str
     fault: str = ""
+    killed_worker: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,22 +48,30 @@ def worker_count(plan: Plan, jobs: Sequence[Job]) -> int:
 
 
 def _run_here(plan: Plan, model: Model, queue: deque[Job], workers: int) -> Generator[Done, None, None]:
-    if workers == 1:
-        yield from ([(job, measure_job(plan, model, job))] for job in queue)
+    on_cpu = model.device == "cpu"
+    if not any(job.killed_worker for job in queue):  # on a thread, it would end the run
+        yield from _on_threads(plan, model, queue, min(workers, _MAX_THREADS))
+    if queue:
+        with closing(_Processes(plan, min(workers, len(queue), workers if on_cpu else _MAX_GPU_PROCESSES))) as pool:
+            yield from dispatch(plan, pool, queue)
+
+
+def _on_threads(plan: Plan, model: Model, queue: deque[Job], threads: int) -> Iterator[Done]:
+    """Leaves in the queue what processes would do sooner."""
+    if threads == 1:
+        while queue:
+            job = queue.popleft()
+            yield [(job, measure_job(plan, model, job))]
         return
-    on_cpu, threads = model.device == "cpu", min(workers, _MAX_THREADS)
     total, started = len(queue), time.monotonic()
+    worth_s = _CPU_PROCESSES_PAY_S if model.device == "cpu" else _GPU_PROCESSES_PAY_S
 
     def processes_pay() -> bool:
         elapsed_s, finished = time.monotonic() - started, total - len(queue) - 2 * threads
-        worth_s = _CPU_PROCESSES_PAY_S if on_cpu else _GPU_PROCESSES_PAY_S
         return finished > 0 and elapsed_s > _FIRST_LOOK_S and elapsed_s / finished * len(queue) > worth_s
 
-    with closing(_Threads(plan, model, threads)) as first:
-        yield from dispatch(plan, first, queue, processes_pay)
-    if queue:
-        with closing(_Processes(plan, min(workers, len(queue), workers if on_cpu else _MAX_GPU_PROCESSES))) as rest:
-            yield from dispatch(plan, rest, queue)
+    with closing(_Threads(plan, model, threads)) as pool:
+        yield from dispatch(plan, pool, queue, processes_pay)
 
 
 class _Threads:

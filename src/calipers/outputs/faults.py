@@ -16,16 +16,12 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, CalipersError) else f"{type(error).__name__}: {error}"
 
 
-def is_disk_fault(error: BaseException) -> bool:
-    return _disk_fault(error) is not None
-
-
 @contextmanager
 def disk_faults_explained(out: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, CalipersError) or (fault := _disk_fault(error)) is None:
+        if isinstance(error, CalipersError) or (fault := disk_fault(error)) is None:
             raise
         raise CalipersError(
             f"cannot write to {fault.filename or out}: {fault.strerror}. "
@@ -33,7 +29,7 @@ def disk_faults_explained(out: Path) -> Iterator[None]:
         ) from error
 
 
-def _disk_fault(error: BaseException | None) -> OSError | None:
+def disk_fault(error: BaseException | None) -> OSError | None:
     """Libraries such as pydicom and torch raise an error of their own on top of the disk's."""
     while error and not (isinstance(error, OSError) and error.errno in _DISK_FAULTS):
         error = error.__cause__ or error.__context__

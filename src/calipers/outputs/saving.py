@@ -14,7 +14,7 @@ from calipers.errors import CalipersError
 from calipers.files import write_bytes, write_json
 from calipers.images import Image, image_stem, write_mask
 from calipers.outputs.exports import EXPORTS
-from calipers.outputs.faults import describe, is_disk_fault
+from calipers.outputs.faults import describe, disk_fault
 from calipers.tasks.result import Result
 from calipers.tasks.task import Task
 
@@ -74,17 +74,21 @@ def table_row(task: Task, result: Result) -> dict[str, Any]:
     return result.values([column for column in table_columns(task) if column not in _FOLDERS])
 
 
-def unique_stems(paths: Sequence[Path]) -> list[str]:
-    """A name for each input's outputs. Namesakes are numbered; case is ignored, as some disks do."""
+def unique_stems(paths: Sequence[Path], endings: Iterable[str] = ()) -> list[str]:
+    """A name for each input's outputs. Namesakes are numbered; case is ignored, as some disks do.
+
+    With `endings` such as ".png" and "_map.png", "a" and "a_map" are namesakes too.
+    """
+    tails = {"", *(ending.rpartition(".")[0] for ending in endings)}
     counts: dict[str, int] = {}
     stems = []
     for path in paths:
         name = image_stem(path if path.name not in ("", "..") else path.resolve())
         stem = base = name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore").lstrip(".") or "image"
-        while stem.casefold() in counts:
-            counts[base.casefold()] += 1
-            stem = f"{base}-{counts[base.casefold()]}"
-        counts[stem.casefold()] = 1
+        while any(stem.casefold() + tail in counts for tail in tails):
+            counts[base.casefold()] = number = counts.get(base.casefold(), 1) + 1
+            stem = f"{base}-{number}"
+        counts |= {stem.casefold() + tail: 1 for tail in tails}
         stems.append(stem)
     return stems
 
@@ -103,8 +107,8 @@ def save_outputs(task: Task, image: Image, result: Result, out: Path, stem: str,
         except Exception as error:
             with suppress(OSError):
                 remove_outputs(task, out, kind, stem)
-            if is_disk_fault(error):
-                raise
+            if fault := disk_fault(error):
+                raise fault from None
             saved.failures.append(f"{kind} not saved: {describe(error)}")
             if kind in EXPORTS and "mask" not in wanted:
                 wanted.append("mask")  # or the outline would be lost
