@@ -44,6 +44,7 @@ class InferOptions(BaseModel):
     background: list[Point] = Field([], max_length=MAX_CLICKS)
     slice: int | None = None
     label_info: list[Segment] = Field([], max_length=255)
+    restore_label_idx: bool | None = None  # only its presence is used: OHIF's stock mode sends it
 
 
 class Predictions:
@@ -114,8 +115,9 @@ class ClickRefinement(_Served):
             for frame in frames:
                 mask[frame] = annotation.refine(image, model, result, clicks.on_frame(int(frame)))
         names = self.labels
-        if options.label is not None:
-            mask, names = (mask == clicks.label).view(np.uint8), {options.label: 1}
+        # OHIF's stock mode names no label, and paints the whole reply as one, so it gets the first alone.
+        if options.label is not None or options.restore_label_idx is not None:
+            mask, names = (mask == clicks.label).view(np.uint8), {options.label or next(iter(names)): 1}
         return _mask_file(mask, image, options), {"label_names": names, **signature(model)}
 
     def _clicks(self, options: InferOptions, image: Image) -> Clicks:

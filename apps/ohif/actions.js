@@ -19,7 +19,7 @@ function action(busyText, act) {
       } catch (error) {
         showMessage(error.message, true);
       }
-      showFigures(shownCase()?.figures);
+      showFigures(shownCase()?.figures, shownCase()?.caution);
     });
     return queue;
   };
@@ -40,7 +40,12 @@ export const segment = action("Segmenting…", async () => {
   if (found.edited && !confirm("Replace your edits with the model's outline?")) return;
   removeOutlines();
   found.take(await ask("/viewer/segment", { query: { image: found.id } }));
-  Object.assign(found, { clicks: {}, edited: false });
+  // The model's doubts stay on the screen through any edit, until a person vouches for the outline by submitting it.
+  Object.assign(found, {
+    clicks: {},
+    kept: found.measured,
+    caution: found.figures.status === "review" && found.figures.reason,
+  });
   if (services.toolGroupService.getActivePrimaryMouseButtonTool() === DRAG_TOOL) showHandles();
 });
 
@@ -54,7 +59,6 @@ const correct = action("Correcting…", async (found, label, point) => {
   const clicks = found.clicks[label] ?? [];
   const reply = await found.send("click", { label, clicks, point });
   found.clicks[label] = [...clicks, reply.click];
-  found.edited = true;
   found.take(reply);
 });
 
@@ -62,7 +66,10 @@ export const showHandles = action("", async () => {
   const [found, viewport] = [await currentCase(), activeViewport()];
   removeOutlines();
   for (const outline of (await found.send("handles", found.planeOf(viewport))).outlines) {
-    showOutline(outline.map((point) => found.toWorld(point, viewport)), viewport);
+    showOutline(
+      outline.map((point) => found.toWorld(point, viewport)),
+      viewport,
+    );
   }
   return "Drag the outline by its handles";
 });
@@ -74,45 +81,55 @@ export function drag(polyline, viewport) {
 }
 
 const redraw = action("Measuring…", async (found, outline) => {
-  found.edited = true;
   found.take(await found.send("redraw", outline));
 });
 
 const measure = action("Measuring…", async (found) => found.take(await found.send("measure")));
 
-/** Figures that no longer describe the mask go at once, and come back when the brush rests. */
-export function brushed({ detail }) {
-  const found = shownCase();
-  if (found?.segmentationId !== detail.segmentationId || openedCases().some(({ painting }) => painting)) return;
-  Object.assign(found, { edited: true, figures: undefined });
-  showFigures();
+/** OHIF also reports changes that are none, so the masks themselves are compared, once the brush rests. */
+export function brushed() {
   clearTimeout(brushTimer);
-  brushTimer = setTimeout(() => measure(found), BRUSH_PAUSE_MS);
+  brushTimer = setTimeout(() => {
+    for (const found of openedCases().filter((each) => each.labelmap && each.mask() !== each.measured)) {
+      found.figures = undefined;
+      showFigures();
+      measure(found);
+    }
+  }, BRUSH_PAUSE_MS);
 }
 
 export const submit = action("Submitting…", async () => {
   const found = await currentCase();
   const active = services.segmentationService.getActiveSegmentation(activeViewport().id);
-  if (active?.segmentationId !== found.segmentationId) throw new Error("only the segmentation Calipers can be submitted");
-  const isEmpty = !found.frames().some(([, pixels]) => pixels.some(Boolean));
-  if (isEmpty && !confirm("The mask is empty. Submit it, to say that there is nothing to outline?")) return;
-  const reply = await found.send("submit").catch((error) => {
-    found.unsent ||= error.message.includes("not in the archive");
-    throw error;
-  });
+  if (active?.segmentationId !== found.segmentationId)
+    throw new Error("only the segmentation Calipers can be submitted");
+  if (found.mask() === "{}" && !confirm("The mask is empty. Submit it, to say that there is nothing to outline?"))
+    return;
+  const reply = await found.send("submit");
   found.take(reply);
-  Object.assign(found, { edited: false, submitted: true, unsent: false });
+  Object.assign(found, { kept: found.measured, submitted: true, unsent: false, caution: false });
   const kinds = reply.stored.map((kind) => kind.toUpperCase());
   return kinds.length ? `Submitted; the archive has its ${kinds.join(" and ")}` : "Submitted";
 });
+
+/** OHIF's back arrow cannot be stopped, and it discards the labelmaps. */
+export function offerToSubmit() {
+  if (!hasEdits() || !confirm("Submit your edits before they are discarded?")) return;
+  for (const found of openedCases().filter(({ edited }) => edited)) {
+    found.send("submit").catch((error) => alert(error.message));
+  }
+}
 
 export const next = action("Choosing the next case…", async () => {
   if (hasEdits() && !confirm("Leave without submitting your edits?")) return;
   const chosen = await ask("/activelearning/uncertainty");
   if (!chosen.id || chosen.id === onScreen()?.id) return "No other case is waiting";
-  for (const found of openedCases()) found.edited = false;
+  for (const found of openedCases()) found.kept = found.mask();
   const { StudyInstanceUID, SeriesInstanceUID, SOPInstanceUID } = chosen;
-  const query = new URLSearchParams({ StudyInstanceUIDs: StudyInstanceUID, initialSeriesInstanceUID: SeriesInstanceUID });
+  const query = new URLSearchParams({
+    StudyInstanceUIDs: StudyInstanceUID,
+    initialSeriesInstanceUID: SeriesInstanceUID,
+  });
   if (SOPInstanceUID) query.set("initialSOPInstanceUID", SOPInstanceUID);
   location.assign(`/ohif/calipers?${query}`);
   return "Opening…";
@@ -121,7 +138,10 @@ export const next = action("Choosing the next case…", async () => {
 export const train = action("Starting to train…", async () => {
   await ask("/train/");
   const timer = setInterval(async () => {
-    const job = await ask("/train/", { method: "GET" }).catch((error) => ({ status: "ERROR", details: [error.message] }));
+    const job = await ask("/train/", { method: "GET" }).catch((error) => ({
+      status: "ERROR",
+      details: [error.message],
+    }));
     if (job.status === "RUNNING") return;
     clearInterval(timer);
     showMessage(`Training ended: ${job.details.at(-1)}`, job.status !== "DONE");

@@ -13,12 +13,13 @@ notice.textContent = "For research only; not a medical device";
 export const banner = Object.assign(part("banner"), { role: "status" });
 banner.append(style, figures, reason, message, notice);
 
-export function showFigures({ summary = "", status = "", reason: why, spacing_source: source = "" } = {}) {
+export function showFigures({ summary = "", status = "", reason: why, spacing_source: source = "" } = {}, caution) {
   const uncalibrated = status !== "declined" && source.startsWith("none");
-  const remarks = [status === "review" && `Review: ${why}`, uncalibrated && "No pixel size is known"];
+  const doubts = [...new Set([status === "review" && why, summary && caution])].filter(Boolean).join("; ");
+  const remarks = [doubts && `Review: ${doubts}`, uncalibrated && "No pixel size is known"];
   figures.textContent = summary;
   reason.textContent = remarks.filter(Boolean).join(". ");
-  figures.dataset.status = reason.dataset.status = status;
+  figures.dataset.status = reason.dataset.status = doubts ? "review" : status;
 }
 
 export function showMessage(text, isError = false) {

@@ -23,6 +23,18 @@ export function onScreen() {
   if (displaySet.imageIds.includes(imageId)) return { id: frameName(imageId).split("/")[0], displaySet };
 }
 
+/**
+ * OHIF lays a labelmap on any image of the same size and position, so each ultrasound still would show, and brush,
+ * the last one's mask. Make it follow the labelmap's own reference. Returns what undoes this.
+ */
+export function keepMasksOnTheirImages() {
+  const { prototype } = cornerstone.StackViewport;
+  const original = prototype.matchImagesForOverlay;
+  prototype.matchImagesForOverlay = (imageId, labelmapId) =>
+    cornerstone.cache.getImage(labelmapId)?.referencedImageId === imageId ? imageId : undefined;
+  return () => Object.assign(prototype, { matchImagesForOverlay: original });
+}
+
 export const openedCases = () => [...opened.values()];
 export const forgetCases = () => opened.clear();
 
@@ -34,6 +46,7 @@ export async function currentCase() {
     const found = new Case(shown.id, shown.displaySet, about);
     await found.show();
     if (about.frames) found.take(about);
+    found.kept = found.measured;
     opened.set(shown.id, found);
   }
   await opened.get(shown.id).show();
@@ -42,8 +55,8 @@ export async function currentCase() {
 
 class Case {
   clicks = {}; // by segment
-  edited = false; // since it was last segmented or submitted
-  painting = false;
+  kept = "{}"; // the mask as it was last opened, segmented or submitted
+  measured = "{}"; // the mask that `figures` describe
 
   constructor(id, displaySet, { names, volume, segments, submitted, unsent }) {
     Object.assign(this, { id, displaySet, names, volume, segments, submitted, unsent });
@@ -52,6 +65,10 @@ class Case {
 
   get labelmap() {
     return services.segmentationService.getSegmentation(this.segmentationId)?.representationData.Labelmap;
+  }
+
+  get edited() {
+    return Boolean(this.labelmap) && this.mask() !== this.kept;
   }
 
   get label() {
@@ -63,8 +80,14 @@ class Case {
     const { segmentationId } = this;
     const viewportId = activeViewport().id;
     if (!this.labelmap) {
-      const segments = Object.fromEntries(this.segments.map(({ name, value }) => [value, { label: name, active: value === 1 }]));
-      await segmentationService.createLabelmapForDisplaySet(this.displaySet, { segmentationId, segments, label: "Calipers" });
+      const segments = Object.fromEntries(
+        this.segments.map(({ name, value }) => [value, { label: name, active: value === 1 }]),
+      );
+      await segmentationService.createLabelmapForDisplaySet(this.displaySet, {
+        segmentationId,
+        segments,
+        label: "Calipers",
+      });
     }
     if (!segmentationService.getSegmentationRepresentations(viewportId, { segmentationId }).length) {
       await segmentationService.addSegmentationRepresentation(viewportId, { segmentationId, type: "Labelmap" });
@@ -72,6 +95,7 @@ class Case {
         segmentationService.setSegmentColor(viewportId, segmentationId, value, [...colour, 255]);
       }
     }
+    segmentationService.setActiveSegmentation(viewportId, segmentationId);
   }
 
   /** [name, pixels] for each of this case's frames. A series of stills shares one labelmap. */
@@ -84,9 +108,8 @@ class Case {
   }
 
   /** Keep a reply's mask and figures. */
-  take({ frames, figures, model }) {
-    this.figures = figures;
-    this.model = model ?? this.model;
+  take({ frames, figures, model, sent }) {
+    Object.assign(this, { figures, measured: sent, model: model ?? this.model });
     if (!frames) return;
     for (const [name, pixels] of this.frames()) {
       const runs = frames[name] ?? [0, pixels.length];
@@ -94,17 +117,21 @@ class Case {
         pixels.fill(runs[index], start, start + runs[index + 1]);
       }
     }
-    this.painting = true;
+    this.measured = this.mask();
     cornerstoneTools.segmentation.triggerSegmentationEvents.triggerSegmentationDataModified(this.segmentationId);
-    this.painting = false;
   }
 
-  /** Send the mask as it stands to one of the server's /viewer/ routes. */
-  send(route, more = {}) {
+  /** The mask as it stands, as JSON. */
+  mask() {
     const runs = this.frames().map(([name, pixels]) => [name, runsOf(pixels)]);
-    const frames = Object.fromEntries(runs.filter(([, each]) => each.length > 2 || each[0]));
-    const work = { frames, label: this.label, model: this.model, ...more };
-    return ask(`/viewer/${route}`, { query: { image: this.id }, work });
+    return JSON.stringify(Object.fromEntries(runs.filter(([, each]) => each.length > 2 || each[0])));
+  }
+
+  /** Send the mask to one of the server's /viewer/ routes. */
+  async send(route, more = {}) {
+    const sent = this.mask();
+    const work = { frames: JSON.parse(sent), label: this.label, model: this.model, ...more };
+    return { ...(await ask(`/viewer/${route}`, { query: { image: this.id }, work })), sent };
   }
 
   toServer(world, viewport) {

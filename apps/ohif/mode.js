@@ -2,7 +2,7 @@
 
 import * as actions from "./actions.js";
 import { banner, showFigures, showMessage } from "./banner.js";
-import { activeViewport, forgetCases, onScreen } from "./cases.js";
+import { activeViewport, forgetCases, keepMasksOnTheirImages, onScreen } from "./cases.js";
 import { addTools, CLICK_TOOL, DRAG_TOOL, removeOutlines } from "./tools.js";
 
 const WATCH_MS = 100;
@@ -43,6 +43,7 @@ export async function createMode(loadModules) {
 /** Returns what undoes it. */
 function enter({ commandsManager }) {
   const removeTools = addTools({ onClick: actions.click, onDrag: actions.drag });
+  const restoreOverlays = keepMasksOnTheirImages();
   addButtons(commandsManager);
   services.customizationService.addModeCustomizations([
     { id: "PanelSegmentation.showAddSegment", showAddSegment: false },
@@ -55,10 +56,12 @@ function enter({ commandsManager }) {
   cornerstone.eventTarget.addEventListener(...brushed);
   window.onbeforeunload = () => actions.hasEdits() || undefined;
   return () => {
+    actions.offerToSubmit();
     clearInterval(watcher);
     cornerstone.eventTarget.removeEventListener(...brushed);
     removeOutlines();
     removeTools();
+    restoreOverlays();
     forgetCases();
     banner.remove();
   };
@@ -68,7 +71,9 @@ function addButtons(commandsManager) {
   const { toolbarService } = services;
   const buttons = BUTTONS.map(({ id, label, run }) => {
     if (run) commandsManager.registerCommand("CORNERSTONE", id, { commandFn: () => run() });
-    const commands = run ? id : { commandName: "setToolActiveToolbar", commandOptions: { toolGroupIds: ["default", "mpr"] } };
+    const commands = run
+      ? id
+      : { commandName: "setToolActiveToolbar", commandOptions: { toolGroupIds: ["default", "mpr"] } };
     const evaluate = run ? "evaluate.action" : "evaluate.cornerstoneTool";
     return { id, uiType: "ohif.radioGroup", props: { label, commands, evaluate } };
   });

@@ -10,6 +10,7 @@ import numpy as np
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MISSING = not (CHROMIUM and importlib.util.find_spec("playwright")) and "needs Chromium and Playwright"
 
+_NOTICING_MS = 500  # for the mode to notice that the screen has changed
 _VIEWPORT = (
     "services.cornerstoneViewportService.getCornerstoneViewport(services.viewportGridService.getActiveViewportId())"
 )
@@ -28,7 +29,7 @@ def chromium():
 class Viewer:
     def __init__(self, browser, url):
         self.url, self.page = url, browser.new_page(viewport={"width": 1400, "height": 800})
-        self.page.set_default_timeout(60_000)
+        self.page.set_default_timeout(45_000)
         self.elsewhere, self.errors, self.questions = [], [], []
         self.page.on("request", lambda request: self._note(request.url))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
@@ -71,6 +72,16 @@ class Viewer:
             "(viewport, imageIndex) => cornerstone.utilities.jumpToSlice(viewport.element, {imageIndex})", index
         )
         self.page.wait_for_function(f"{_VIEWPORT}.getCurrentImageIdIndex() === {index}")
+        self.page.wait_for_timeout(_NOTICING_MS)
+        self.settle()
+
+    def show_series(self, position, *instances):
+        self.page.locator("[data-cy=study-browser-thumbnail]").nth(position).dblclick()
+        self.page.wait_for_function(
+            f"uids => uids.some(uid => {_VIEWPORT}?.getCurrentImageId()?.includes(uid))", arg=instances
+        )
+        self.wait_for_image().page.wait_for_timeout(_NOTICING_MS)
+        self.settle()
 
     def show_instance(self, uid):
         self.show_frame(
@@ -81,14 +92,14 @@ class Viewer:
         self.page.click("[data-cy=Layout]")
         self.page.get_by_text("MPR", exact=True).click()
         self.page.wait_for_function(f"{_VIEWPORT}?.type === 'orthographic'")
-        self.wait_for_image().page.wait_for_timeout(1000)
+        self.wait_for_image().page.wait_for_timeout(2 * _NOTICING_MS)
         return self.settle()
 
     def run_stock_model(self):
-        self.page.get_by_role("button", name="Connect").click()
+        self.page.click("tr:has(#monailabelServerURL) button")
         self.page.get_by_text("Auto-Segmentation").click()
         self.page.get_by_role("button", name="Run").first.click()
-        self.page.get_by_text("Run Segmentation - Successful").wait_for()
+        self.page.get_by_text("Running Segmentation - Successful").wait_for()
 
     def shows_outline_at(self, pixels_xy):
         """Whether the screen is coloured, where the image is grey, beside each of these pixels."""

@@ -160,15 +160,16 @@ def test_without_a_calibration_the_report_has_no_millimetres(root, tmp_path):
     assert "PixelMeasuresSequence" not in seg.SharedFunctionalGroupsSequence[0]
 
 
-def test_a_careless_header_still_gives_valid_results_for_the_same_patient(root, tmp_path):
+def test_a_careless_header_still_gives_valid_results_for_the_same_patient(root, tmp_path, recwarn):
     source = pydicom.dcmread(root / HEAD)
     del source.AccessionNumber, source.PatientBirthDate
-    source.SpecificCharacterSet, source.PatientName, source.PatientSex = "ISO_IR 100", "Prüfung^Übung", "U"
+    source.SpecificCharacterSet, source.PatientName, source.PatientSex = "ISO_IR 100", "Prüfung", "U"
     with pydicom.config.disable_value_validation():
         source.StudyDate, source.StudyTime, source.StudyID = "2020.01.31", "10:20:30", "longer than sixteen letters"
     source.save_as(tmp_path / "head.dcm")
     for result in exported("fetal-head", tmp_path / "head.dcm", tmp_path / "out")[2:]:
-        assert (result.PatientName, result.StudyDate, result.StudyTime) == ("Prüfung^Übung", "20200131", "102030")
+        assert (result.PatientName, result.StudyDate, result.StudyTime) == ("Prüfung", "20200131", "102030")
+    assert not [warning for warning in recwarn if "Prüfung" in str(warning.message)]
 
 
 def test_a_picture_that_is_not_dicom_keeps_its_mask_and_numbers(root, tmp_path):

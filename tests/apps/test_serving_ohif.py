@@ -15,7 +15,7 @@ from ohif_page import Viewer
 
 import calipers
 from calipers.images import read_image
-from calipers.images.dicom_writing import write_mr_series
+from calipers.images.dicom_writing import write_mr_series, write_ultrasound
 
 MISSING = ohif_page.MISSING or orthanc.MISSING or dicom_readers.MISSING
 pytestmark = pytest.mark.skipif(bool(MISSING), reason=str(MISSING))
@@ -124,6 +124,47 @@ def test_a_still_is_segmented_corrected_three_ways_and_submitted(root, archive, 
     assert len(archive.find(Modality="SEG")) == len(in_training_list(server)) == 2
 
 
+def test_the_images_of_one_study_each_keep_their_own_mask_and_calibration(root, archive, viewing, tmp_path):
+    """Two stills of one size in one series, and a clip in another."""
+    head = read_image(root / "sample_data/fetal-head/synthetic_head_20_weeks.dcm").pixels[0]
+    pictures = [np.roll(head, -60, axis=1), np.roll(head, 60, axis=1), np.stack([head[::-1]] * 3)]
+    sources, expected = [], []
+    for index, pixels in enumerate(pictures):
+        source = pydicom.dcmread(write_ultrasound(tmp_path / f"{index}.dcm", pixels, 0.2 + 0.05 * index))
+        source.PatientID, source.StudyInstanceUID, source.SeriesInstanceUID = "ONE", "1.2.3", f"1.2.3.{1 + index // 2}"
+        source.InstanceNumber, source.SeriesNumber = index + 1, 1 + index // 2
+        source.save_as(tmp_path / f"{index}.dcm")
+        archive.add(tmp_path / f"{index}.dcm")
+        sources.append(source)
+        expected.append(calipers.measure("fetal-head", tmp_path / f"{index}.dcm"))
+    server, viewer = viewing("fetal-head")
+    viewer.open("1.2.3")
+
+    def shows(index):
+        outline = expected[index].ellipse.points(8)
+        return viewer.shows_outline_at(outline) and f"HC {expected[index].hc_mm:.1f} mm" in viewer.text("figures")
+
+    for index in (0, 1):
+        viewer.show_frame(index)
+        viewer.press("CalipersSegment")
+        assert shows(index)
+    viewer.show_series(1, sources[2].SOPInstanceUID)
+    viewer.press("CalipersSegment").show_frame(expected[2].frame)
+    assert shows(2)
+    viewer.show_series(0, sources[0].SOPInstanceUID, sources[1].SOPInstanceUID)
+    viewer.show_frame(0)
+    assert shows(0)
+    viewer.press("Eraser")
+    viewer.figures_after(
+        lambda: viewer.stroke(*(viewer.pixel_on_page(*xy) for xy in expected[0].ellipse.points(8)[:2]))
+    )
+    assert viewer.questions == []
+    with viewer.page.expect_response("**/viewer/submit?*"):
+        viewer.page.click("[data-cy=return-to-work-list]")
+    assert (viewer.questions, len(in_training_list(server))) == (["Submit your edits before they are discarded?"], 1)
+    assert 0.5 < server.label(sources[0].SOPInstanceUID).sum() / expected[0].mask.sum() < 1
+
+
 def test_an_edit_of_a_clip_lands_on_its_own_frame(root, archive, viewing):
     path = root / "sample_data/left-ventricle/synthetic_heart_4ch.dcm"
     source, expected = pydicom.dcmread(path), calipers.measure("left-ventricle", path)
@@ -138,12 +179,16 @@ def test_an_edit_of_a_clip_lands_on_its_own_frame(root, archive, viewing):
     handles = viewer.press("CalipersDrag").handles()
     side = handles[handles[:, 0].argmax()]
     viewer.stroke(side, side - (25, 0))
-    viewer.settle().press("CalipersSubmit")
+    viewer.settle().press("Brush")
+    corner = viewer.pixel_on_page(30, 200)
+    viewer.stroke(corner, np.add(corner, 10))
+    viewer.press("CalipersSubmit")
     seg, (group,) = stored_results(archive)
     stored = stacked(seg, keys)
     np.testing.assert_array_equal(stored, server.label(source.SOPInstanceUID))
     assert np.flatnonzero((stored != expected.mask).any(axis=(1, 2))).tolist() == [frame]
-    assert np.count_nonzero(stored[frame] == 1) < np.count_nonzero(expected.mask[frame] == 1)
+    assert stored[frame, 200, 30] == 1
+    assert ((expected.mask[frame] == 1) & (stored[frame] == 2)).sum() > 20  # the wall took what the cavity gave up
     assert round(group["18043-0"][0]) == number(r"EF (\d+)%", viewer.text("figures"))
     assert len(in_training_list(server)) == 1
 
@@ -173,8 +218,13 @@ def test_an_mr_series_works_in_our_mode_and_in_the_stock_one(root, archive, view
     handles = viewer.show_axial().press("CalipersDrag").handles()
     before = viewer.label_counts()
     viewer.stroke(handles[0], (handles[0] + handles.mean(axis=0)) / 2)
-    viewer.settle().press("CalipersSubmit")
-    assert viewer.label_counts() != before
+    dragged = viewer.settle().label_counts()
+    viewer.press("Eraser")
+    viewer.figures_after(lambda: viewer.stroke(handles[0], handles[1]))
+    assert "simulated scans" in viewer.text("reason")
+    viewer.press("CalipersSubmit")
+    assert before != dragged != viewer.label_counts()
+    assert "simulated scans" not in viewer.text("reason")
     seg, groups = stored_results(archive)
     label = server.label(slices[0].SeriesInstanceUID)
     np.testing.assert_array_equal(stacked(seg, [(each.SOPInstanceUID, None) for each in slices]), label)

@@ -61,14 +61,21 @@ def identity_of(source: SourceFrame) -> Dataset:
         text, kind = tags.text(source.header, keyword), dictionary_VR(keyword)
         text = re.sub(r"[-./]" if kind == "DA" else ":", "", text) if kind in ("DA", "TM") else text
         # An ID that is too long is still the patient's, and archives file by it.
-        strictness = config.IGNORE if keyword in ("PatientID", "PatientName") else config.RAISE
+        strictness = config.IGNORE if keyword == "PatientID" else config.RAISE
         with suppress(ValueError, OverflowError):
-            if text and (keyword != "PatientSex" or text in ("M", "F", "O")):
+            if text and kind != "PN" and (keyword != "PatientSex" or text in ("M", "F", "O")):
                 header.add(DataElement(keyword, kind, text, validation_mode=strictness))
     for keyword in _AS_THEY_ARE:
         setattr(header, keyword, tags.value(source.header, keyword))
     header.SOPClassUID = uid.UltrasoundImageStorage
     return header
+
+
+def with_names(dataset: Dataset, source: SourceFrame) -> Dataset:
+    """People's names are added last, because highdicom prints a warning that quotes an unusual one."""
+    for keyword in ("PatientName", "ReferringPhysicianName"):
+        dataset.add(DataElement(keyword, "PN", tags.text(source.header, keyword), validation_mode=config.IGNORE))
+    return dataset
 
 
 def new_instance(task: Task, result: Result, modality: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from calipers.images import Image, voxel_sizes
 from calipers.images import dicom_tags as tags
 from calipers.images.dicom_sources import SourceFrame, source_frames
 from calipers.images.image import LPS_TO_RAS
-from calipers.outputs.dicom_common import Author, identity_of, long_string, new_instance, stable_uid
+from calipers.outputs.dicom_common import Author, identity_of, long_string, new_instance, stable_uid, with_names
 from calipers.tasks.coding import coding_of
 from calipers.tasks.result import Result
 from calipers.tasks.task import Task
@@ -58,7 +58,7 @@ def segmentation(task: Task, image: Image, result: Result, mask: np.ndarray, aut
             measures = _item(PixelSpacing=_decimals(spacing_mm[::-1]), SliceThickness=1)
             dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence = [measures]
     dataset.NumberOfFrames, dataset.PixelData = len(planes), _packed(mask, planes)
-    return dataset
+    return with_names(dataset, sources[0])
 
 
 def _segments(task: Task, author: Author, source: SourceFrame) -> list[highdicom.seg.SegmentDescription]:

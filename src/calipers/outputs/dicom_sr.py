@@ -12,7 +12,7 @@ from pydicom.sr.codedict import codes
 from calipers import __version__
 from calipers.images import Image
 from calipers.images.dicom_sources import SourceFrame, source_frames
-from calipers.outputs.dicom_common import PRODUCT, Author, identity_of, new_instance, stable_uid
+from calipers.outputs.dicom_common import PRODUCT, Author, identity_of, new_instance, stable_uid, with_names
 from calipers.tasks.coding import Figure, Finding, coding_of
 from calipers.tasks.result import Result
 from calipers.tasks.task import Task
@@ -46,7 +46,7 @@ def measurement_report(
         dataset.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence
     ):
         reference.ReferencedSOPClassUID = sources[0].header.SOPClassUID
-    return dataset
+    return with_names(dataset, sources[0])
 
 
 def _group(
