@@ -42,7 +42,7 @@ class Plane:
 
 def pieces_of(plane: np.ndarray, label: int) -> list[np.ndarray]:
     """The label's largest pieces with their holes filled, each as 0 and 1."""
-    borders, _ = cv2.findContours(np.uint8(plane == label), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    borders, _ = cv2.findContours((plane == label).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     largest = sorted(borders, key=cv2.contourArea, reverse=True)[:_MOST_PIECES]
     pieces = [cv2.drawContours(np.zeros(plane.shape, np.uint8), [border], 0, (1,), cv2.FILLED) for border in largest]
     return [piece for piece in pieces if piece.sum() >= _LEAST_PIECE_PX]

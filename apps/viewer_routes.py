@@ -81,7 +81,7 @@ class Opened:
                 raise CalipersError("the mask does not fit the image; reload the page")
             if max(*runs[::2], work.label) > most:
                 raise CalipersError(f"only the segments {', '.join(self.app.task.labels)} can be used; remove the rest")
-            mask[self.frame_names[name]].flat = np.repeat(np.uint8(runs[::2]), runs[1::2])
+            mask[self.frame_names[name]].flat = np.repeat(np.array(runs[::2], np.uint8), runs[1::2])
         return mask
 
     def reply(self, mask: np.ndarray, result: Result | None = None, **more: Any) -> JSONResponse:
@@ -132,7 +132,7 @@ def open_case(opened: Open) -> JSONResponse:
     if label := app.label_store.find(case) or app.label_store.find(case, "original"):
         mask, credit = read_submission(label, opened.image, app.task.labels), app.measurements.of(case)
         model = app.served[0].name if credit.get("model") else None
-        return opened.reply(mask, **about, submitted=bool(credit), model=model)
+        return opened.reply(mask, None, **about, submitted=bool(credit), model=model)
     return JSONResponse(about)
 
 

@@ -44,7 +44,7 @@ class Author:
         return cls(result.model, result.weights)
 
     @property
-    def algorithm(self) -> dict[str, str]:
+    def algorithm(self) -> dict[str, Any]:
         return {"name": long_string(self.model or PRODUCT), "version": self.weights or __version__}
 
 

@@ -19,7 +19,7 @@ def findings(result: VentricleResult) -> list[Finding]:
 
     def contour(frame: int | None) -> np.ndarray | None:
         outline = result.outlines[frame or 0]
-        return outline and on_frame(evenly_spaced(outline.contour, 64), frame)
+        return on_frame(evenly_spaced(outline.contour, 64), frame) if outline else None
 
     figures = [
         Figure(codes.LN.LeftVentricularEjectionFractionByUS, result.ef_percent, PERCENT, _DISCS),
