@@ -41,7 +41,7 @@ class Saved(NamedTuple):
 def parse_save(text: str | Iterable[str], task: Task) -> frozenset[str]:
     """The kinds named by "none" or a list such as "mask,overlay"."""
     kinds = {kind.strip().lower() for kind in (text.split(",") if isinstance(text, str) else text)} - {""}
-    known = _kinds(task)
+    known = known_kinds(task)
     if kinds != {"none"} and (not kinds or kinds - set(known)):
         raise CalipersError(f"cannot save {','.join(sorted(kinds))!r}; give 'none' or a list from {','.join(known)}")
     return frozenset(kinds - {"none"})
@@ -52,7 +52,7 @@ def output_folder(out: Path, kind: str) -> Path:
 
 
 def output_folders(task: Task, out: Path) -> list[Path]:
-    return [output_folder(out, kind) for kind in (*_kinds(task), TABLES)]
+    return [output_folder(out, kind) for kind in (*known_kinds(task), TABLES)]
 
 
 def reserved_kinds(task: Task) -> set[str]:
@@ -124,7 +124,7 @@ def remove_outputs(task: Task, out: Path, kind: str, stem: str) -> None:
             shutil.rmtree(path)
 
 
-def _kinds(task: Task) -> list[str]:
+def known_kinds(task: Task) -> list[str]:
     return ["mask", "overlay", "json", *EXPORTS, REPORT, *(task.extra_outputs or {})]
 
 

@@ -313,6 +313,7 @@ class Trainer:
             "fine_tuned": self.fine_tune,
             "device": self._device.type,
             "processes": self._ranks.count,
+            "batch_size": self._batch_size * self._ranks.count,
             "train_cases": len(self.dataset.data),
             "held_out_cases": len(self.validation.data) if self.validation else 0,
             **{key: self._state[key] for key in ("epochs", "steps", "seconds", "score_before")},
