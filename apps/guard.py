@@ -63,8 +63,7 @@ class Guard:
                 return HTTPException(403, "the Host header must be localhost or 127.0.0.1")
         foreign_origin = headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}")
         # A worklist may link to the viewer. The page that links can neither read the viewer nor frame it.
-        is_link = scope["method"] == "GET" and scope["path"].startswith("/ohif/")
-        is_link &= headers.get("sec-fetch-dest") == "document"
+        is_link = headers.get("sec-fetch-dest") == "document" and scope["path"].startswith("/ohif/")
         if foreign_origin or not (is_link or headers.get("sec-fetch-site", "none") in ("none", "same-origin")):
             return HTTPException(403, "requests from other web pages are refused")
         return None

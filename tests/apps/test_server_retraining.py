@@ -1,10 +1,15 @@
-"""The Train button. The annotators' heads are a tenth larger than the model's, so there is something to learn."""
+"""The Train button. The annotators' heads are a tenth larger than the model's, so there is something to learn.
+
+The server runs with the network blocked, in a folder with a space in its name.
+"""
 
 import hashlib
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pydicom
 import pytest
@@ -16,6 +21,17 @@ from calipers.phantoms.fetal_head import random_head
 from calipers.tasks import get_task
 
 ROWS, COLUMNS = 200, 260
+# Python runs this as it starts, in the server and in its training jobs.
+NO_NETWORK = """
+import sys
+def refuse(event, arguments):
+    address = arguments[1] if event == "socket.connect" else arguments if event == "socket.getaddrinfo" else None
+    if isinstance(address, tuple) and address[0] not in ("127.0.0.1", "::1", "localhost"):
+        with open(__file__ + ".refused", "a") as record:
+            print(address, file=record)
+        raise OSError("the network is blocked")
+sys.addaudithook(refuse)
+"""
 
 
 def shipped_digest():
@@ -32,11 +48,14 @@ def server(tmp_path_factory):
         dataset.PatientID = f"$1/0 #{number // 2}"  # text that MONAI's config parser would run
         dataset.save_as(studies / f"head{number}.dcm")
         ellipses.append(replace(ellipse, semi_major=1.1 * ellipse.semi_major, semi_minor=1.1 * ellipse.semi_minor))
-    with running("fetal-head", studies) as server:
+    blocker = tmp_path_factory.mktemp("offline")
+    (blocker / "sitecustomize.py").write_text(NO_NETWORK)
+    with running("fetal-head", studies, env=os.environ | {"PYTHONPATH": str(blocker)}) as server:
         for number, ellipse in enumerate(ellipses[:6]):
             server.submit(f"head{number}", ellipse.mask(ROWS, COLUMNS)[None], ["head"])
         yield server
     assert shipped_digest() == before
+    assert not (blocker / "sitecustomize.py.refused").exists()
 
 
 def weights(server):
@@ -87,3 +106,12 @@ def test_a_stopped_or_killed_job_leaves_the_model(server, ending):
     assert status["status"] == ending
     assert "The model is unchanged" in status["details"][-1]
     assert weights(server) == original
+
+
+def test_a_run_with_nothing_to_learn_from_ends_as_an_error_with_its_reason(server):
+    for number in range(6):
+        server.submit(f"head{number}", np.zeros((1, ROWS, COLUMNS)), ["head"])
+    server.client().train_start("fetal_head", {})
+    status = server.wait_for_training()
+    assert status["status"] == "ERROR"
+    assert "too few labels" in status["details"][-1]
