@@ -6,51 +6,26 @@ Each runs the whole pipeline on one core. int8 is static and per channel, calibr
 """
 
 import argparse
-import logging
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from pathlib import Path
 
 import onnxruntime
 import openvino
-from onnxruntime import quantization
 
-from calipers.bundles.graphs import load_graphs
-from calipers.images import find_inputs, read_image
+from calipers.bundles.export import export_graphs
+from calipers.bundles.int8 import in_int8, network_inputs
 from calipers.tasks import get_task
 
-CALIBRATION_FILES, CALIBRATION_CALLS = 30, 60
+CALIBRATION_CALLS = 60
 
 
-class Recorded(quantization.CalibrationDataReader):
-    def __init__(self, batches):
-        self._batches = iter(batches[:: len(batches) // CALIBRATION_CALLS + 1])
-
-    def get_next(self):
-        return next(({"image": batch} for batch in self._batches), None)
-
-
-def recorded_batches(task, model, folder):
-    batches, predict = defaultdict(list), model.predict
-    model.predict = lambda network, batch: (batches[network].append(batch.astype("f4")), predict(network, batch))[1]
-    paths = find_inputs(folder, task.reads_series)
-    for path in paths[:: len(paths) // CALIBRATION_FILES + 1]:
-        task.measure(read_image(path), model)
-    del model.predict
-    return batches
-
-
-def int8_runner(graph, batches, work):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(work / "float.onnx")  # with its half-precision kernels cast
-    onnxruntime.InferenceSession(graph, options)
-    settings = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
-    quantization.quantize_static(work / "float.onnx", work / "int8.onnx", Recorded(batches), **settings)
+def onnx_runner(graph):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(work / "int8.onnx", options)
+    session = onnxruntime.InferenceSession(graph, options)
     return lambda batch: session.run(None, {"image": batch.astype("f4")})
 
 
@@ -58,7 +33,8 @@ def openvino_runner(graph, precision):
     core = openvino.Core()
     settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": precision}
     compiled = core.compile_model(core.read_model(graph), "CPU", settings)
-    return lambda batch: [*compiled.create_infer_request().infer(batch.astype("f4")).values()]
+    requests = defaultdict(compiled.create_infer_request)
+    return lambda batch: [*requests[threading.get_ident()].infer(batch.astype("f4")).values()]
 
 
 def main():
@@ -68,19 +44,19 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--model")
     arguments = parser.parse_args()
-    logging.disable(logging.WARNING)
     task = arguments.task
     model = task.load(task.bundle(arguments.model), cores=1, device="cpu")
-    batches, graphs, shipped = (
-        recorded_batches(task, model, arguments.calibration),
-        load_graphs(model.bundle),
-        model.predict,
-    )
+    batches = {
+        name: each[:: len(each) // CALIBRATION_CALLS + 1]
+        for name, each in network_inputs(model, arguments.calibration).items()
+    }
+    for network in model.bundle.pipeline["networks"].values():
+        network.pop("int8_with_weights", None)
+    graphs = export_graphs(model.bundle)
     with tempfile.TemporaryDirectory() as temporary:
-        work = Path(temporary)
         makers = {
-            "ONNX Runtime, float32": lambda name: lambda batch: shipped(name, batch),
-            "ONNX Runtime, int8": lambda name: int8_runner(graphs[name], batches[name], work),
+            "ONNX Runtime, float32": lambda name: onnx_runner(graphs[name]),
+            "ONNX Runtime, int8": lambda name: onnx_runner(in_int8(graphs[name], batches[name])),
             "OpenVINO, float32": lambda name: openvino_runner(graphs[name], "f32"),
             "OpenVINO, bfloat16": lambda name: openvino_runner(graphs[name], "bf16"),
         }
@@ -96,7 +72,7 @@ def main():
                 return outputs
 
             model.predict = predict
-            scores = task.evaluate(arguments.data, model, work)
+            scores = task.evaluate(arguments.data, model, Path(temporary))
             accuracy = ", ".join(f"{name} {scores[name]:.4f}" for name in task.headline_metrics)
             print(f"{label}: networks {sum(spent):.2f} s, loading {loading_seconds:.2f} s; {accuracy}", flush=True)
 

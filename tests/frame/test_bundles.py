@@ -93,11 +93,25 @@ def test_the_configs_have_monai_s_workflow_properties(name, root):
 def test_the_graphs_agree_with_torch(name):
     bundle = find_bundle(name)
     model, in_torch = Model(bundle), torch_runner(bundle, "cpu")
-    for network in bundle.pipeline["networks"]:
+    for network in set(bundle.pipeline["networks"]) - set(bundle.int8_networks):
         shape = [side or 64 for side in model.input_shape(network)]
         batch = np.resize(random_head(0, *shape[-2:])[0] / np.float32(255), (1, *shape))
         for ours, expected in zip(model.predict(network, batch), in_torch(network, batch), strict=True):
             assert np.abs(ours - expected).max() < 0.02 * np.abs(expected).max() + 0.01
+
+
+@pytest.mark.parametrize("name", ["fetal_head_fusion_unetpp", "fetal_head_dual_branch"])
+def test_int8_gives_torch_s_numbers_and_only_for_the_weights_that_were_checked(name, tmp_path):
+    assert find_bundle(name).int8_networks == ["outline"]
+    for seed in range(3):
+        picture = random_head(seed)[0]
+        ours, expected = (calipers.measure("fetal-head", picture, model=name, device=each) for each in ("cpu", "cpu:0"))
+        assert ours.hc_px == pytest.approx(expected.hc_px, rel=0.004)
+        assert ours.hc_px != expected.hc_px
+    retrained = shutil.copytree(SHIPPED_FOLDER / name, tmp_path / "retrained")
+    with (retrained / "models/model.pt").open("ab") as weights:
+        weights.write(b"other")
+    assert find_bundle(retrained).int8_networks == []
 
 
 @pytest.mark.parametrize("name", ["fetal_head", "left_ventricle"])

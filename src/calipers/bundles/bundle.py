@@ -57,6 +57,12 @@ class Bundle:
     def weights_path(self) -> Path:
         return self.folder / "models" / "model.pt"
 
+    @property
+    def int8_networks(self) -> list[str]:
+        """Those whose accuracy in int8 was measured with these very weights. A retrained copy has none."""
+        networks = self.pipeline["networks"].items()
+        return [name for name, entry in networks if entry.get("int8_with_weights") == self.weights_sha256[:12]]
+
     @cached_property
     def weights_sha256(self) -> str:
         try:

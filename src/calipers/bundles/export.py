@@ -13,18 +13,26 @@ from onnx import helper, numpy_helper
 from torch import nn
 
 from calipers.bundles.bundle import Bundle
+from calipers.bundles.int8 import in_int8, network_inputs
+from calipers.bundles.model import Model
 from calipers.bundles.weights import load_network
+from calipers.samples import sample_folder
 
 _OPSET = 17
 _FREE_AXIS_EXAMPLE = 64
+_TORCH_ON_CPU = "cpu:0"
 
 
 def export_graphs(bundle: Bundle) -> dict[str, bytes]:
     network = load_network(bundle)
-    return {
+    graphs = {
         name: export_graph(network.get_submodule(entry["module"]), entry["input_shape"])
         for name, entry in bundle.pipeline["networks"].items()
     }
+    if names := bundle.int8_networks:
+        inputs = network_inputs(Model(bundle, device=_TORCH_ON_CPU), sample_folder(bundle.task))
+        graphs |= {name: in_int8(graphs[name], inputs[name]) for name in names}
+    return graphs
 
 
 def export_graph(module: nn.Module, input_shape: Sequence[int | None]) -> bytes:
