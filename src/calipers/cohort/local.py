@@ -101,7 +101,7 @@ class _Processes:
     def __init__(self, plan: Plan, count: int) -> None:
         self._plan, self._count = plan, count
         self._cores_each = core_count() // count
-        self.chunk_s = 0.015 * count  # one process hands out all the chunks
+        self.chunk_s = 0.03 + 0.015 * count  # one process hands out all the chunks
         self._executor = self._start()
 
     def size(self) -> int:
