@@ -1,6 +1,6 @@
 """Accuracy with no clicks on simulated necks that no training run has seen. It says nothing about patients.
 
-python benchmarks/carotid_wall_simulation.py [--necks 60] [--model FOLDER]
+python benchmarks/carotid_wall_simulation.py [--necks 200] [--model FOLDER]
 """
 
 from __future__ import annotations
@@ -41,8 +41,8 @@ def score_neck(seed: int, model: str | None) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--necks", type=int, default=60)
-    parser.add_argument("--first-seed", type=int, default=1100)
+    parser.add_argument("--necks", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--model")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.necks)

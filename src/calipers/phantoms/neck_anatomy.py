@@ -42,8 +42,10 @@ class Neck:
         return [*self.small_arteries, *self.carotids.values()]
 
 
-def draw_neck(chance: Chance, z_range: tuple[float, float], sides: tuple[str, ...] = tuple(SIDES)) -> Neck:
-    """A neck between two heights, with a carotid on each of `sides`."""
+def draw_neck(
+    chance: Chance, z_range: tuple[float, float], sides: tuple[str, ...] = tuple(SIDES), *, alike: bool = True
+) -> Neck:
+    """A neck between two heights, with a carotid on each of `sides`. Unless `alike`, their sizes are unrelated."""
     z = np.arange(z_range[0] - 1, z_range[1] + 1.5, 0.5)
     plain, forks = chance.of(0.35), chance.of(0.7)
     crowding = 0.0 if chance.of(0.4 if plain else 0.05) else chance.between(0.4, 1.3)
@@ -53,14 +55,15 @@ def draw_neck(chance: Chance, z_range: tuple[float, float], sides: tuple[str, ..
         soft_tissue = chance.between(0, 0.2)
     blood = min(chance.between(0, 0.3) * chance.of(0.9), soft_tissue + 0.12)
     steepest = 0.0 if chance.of(0.08) else chance.scale(0.05, 0.6)
-    radius, wall = chance.between(1.6, 4.4), chance.scale(0.6, 2.0) if chance.of(0.9) else chance.between(2, 3.5)
-    wall = max(wall, 1.1) if soft_tissue > 1 else wall  # In bright fat, a thinner one looks like no wall at all.
+    radius, wall = _draw_size(chance, soft_tissue)
     turn = np.exp(1j * chance.between(-0.25, 0.25) * chance.of(0.5))
     builder = _Builder(chance, z, crowding, soft_tissue, blood)
     backdrop = builder.add_body(half_gap)
     builder.add_midline(half_gap, turn)
     carotids = {}
     for side, outwards in SIDES.items():
+        if not alike:
+            radius, wall = _draw_size(chance, soft_tissue)
         course = outwards * half_gap * turn + chance.offset(2) + draw_course(chance, z, steepest)
         side_radius = float(np.clip(radius * chance.between(0.82, 1.2), 1.5, 4.5))
         side_wall = max(wall * chance.between(0.8, 1.25), 0.6)
@@ -70,6 +73,12 @@ def draw_neck(chance: Chance, z_range: tuple[float, float], sides: tuple[str, ..
             carotids[side] = carotid
     builder.add_scatter(half_gap)
     return Neck(carotids, builder.arteries, builder.tissues + builder.veins, builder.decoys, backdrop, blood, plain)
+
+
+def _draw_size(chance: Chance, soft_tissue: float) -> tuple[float, float]:
+    """A carotid's lumen radius and wall thickness."""
+    radius, wall = chance.between(1.6, 4.4), chance.scale(0.6, 2.0) if chance.of(0.9) else chance.between(2, 3.5)
+    return radius, max(wall, 1.1) if soft_tissue > 1 else wall  # In bright fat, a thinner one looks like no wall.
 
 
 class _Builder:

@@ -18,12 +18,12 @@ from calipers.transforms.cross_sections import AxialVolume, View, locator_target
 def section_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
     """A close view, and the (2, rows, columns) coverage of lumen and outer wall for every artery in it."""
     z = _draw_height(chance)
-    neck = draw_neck(chance, (z - 6, z + 6), tuple(SIDES) if chance.of(0.88) else ())
+    neck = draw_neck(chance, (z - 6, z + 6), tuple(SIDES) if chance.of(0.83) else ())
     centre = _draw_focus(chance, neck, z)
     if chance.of(0.03):  # The vessels of a geometric phantom may stop short of the scan's end.
         end = z + chance.between(-2.5, 2.5)
         neck = replace(neck, carotids={side: artery.below(end) for side, artery in neck.carotids.items()})
-    scanner = draw_scanner(chance, neck.plain)
+    scanner = _draw_scanner(chance, neck)
     thickness = max(scanner.voxel_mm[0], view.slab_mm)
     scanner = _with_slices(scanner, thickness)
     planes = 2 * int(np.ceil(view.plane_step_mm * (view.planes // 2) / thickness)) + 1
@@ -36,9 +36,9 @@ def section_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
 def locator_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
     """A wide view, and the (1, rows / 2, columns / 2) coverage of the carotids' lumens."""
     z = _draw_height(chance)
-    sides = tuple(SIDES) if chance.of(0.73) else ((), (), (), (), ("left",), ("right",))[chance.count(0, 5)]
-    neck = draw_neck(chance, (z - 7, z + 7), sides)
-    scanner = draw_scanner(chance, neck.plain)
+    sides = tuple(SIDES) if chance.of(0.66) else () if chance.of(0.82) else (("left",), ("right",))[chance.count(0, 1)]
+    neck = draw_neck(chance, (z - 7, z + 7), sides, alike=chance.of(0.75))
+    scanner = _draw_scanner(chance, neck)
     # Voxels finer than the view's pixels would be averaged anyway.
     coarser = [max(view.pixel_mm * chance.between(0.85, 1), size) for size in scanner.voxel_mm[1:]]
     noise = scanner.noise * scanner.voxel_mm[2] / coarser[1]
@@ -76,6 +76,12 @@ def use_one_thread() -> None:
 
 def _draw_height(chance: Chance) -> float:
     return chance.between(-15, 25) if chance.of(0.7) else chance.between(-60, 60)
+
+
+def _draw_scanner(chance: Chance, neck: Neck) -> Scanner:
+    """Now and then with tissue so mottled that it has dark holes with bright rims, which are no arteries."""
+    scanner = draw_scanner(chance, neck.plain)
+    return replace(scanner, texture=chance.between(0.3, 0.6)) if chance.of(0.04 if neck.carotids else 0.08) else scanner
 
 
 def _draw_focus(chance: Chance, neck: Neck, z: float) -> complex:

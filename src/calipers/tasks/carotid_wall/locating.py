@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from calipers.transforms.vessel_sections import RAYS
 
 MOST_ROUNDS = 6  # Each tries a seed on either side.
 THREADS = 2  # One prepares an input or traces an output while the network runs for the other.
+FELLOW_SUPPORT = 0.08
+FELLOW_LIKENESS = 0.7  # A vertebral artery is seldom this share of a carotid's width.
 SURROUND_MM = 1.2
 THICKEST_GUESS_MM = 1.4  # Where it sees no wall, the segmenter draws one of about 1 mm.
 MEMORY = 0.85  # What a level passes on to the next when evidence is gathered along a vessel.
@@ -92,7 +95,7 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, predict: Predict, steps
         return Follower(volume, predict, steps).follow(lumens.slices[seed.level], seed.place)
 
     for _ in range(MOST_ROUNDS):
-        if not (seeds := _best_seeds(promise, lumens.places, steps)):
+        if not (seeds := _best_seeds(promise, lumens.places, steps.least_support, 2 * steps.least_apart_mm)):
             break
         with ThreadPoolExecutor(THREADS) as pool:
             vessels = list(pool.map(follow, seeds))
@@ -105,31 +108,63 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, predict: Predict, steps
             promise[np.isin(lumens.slices, list(_slices(arteries[0]) & _slices(arteries[1])))] = 0
     if not any(_shows_wall(artery, volume, steps) for artery in arteries):
         return []
+    if len(arteries) == 1:
+        if lumens.support(arteries[0]) < steps.sure_support:
+            return []
+        arteries += _fellow(arteries[0], lumens, follow, steps)
     return sorted(arteries, key=mean_x)
 
 
-def _best_seeds(promise: np.ndarray, places: np.ndarray, steps: Steps) -> list[Seed]:
-    """The most promising cell, and the most promising one across the neck from it, if they promise enough."""
+def _fellow(artery: Chains, lumens: LumenMap, follow: Callable[[Seed], Chains], steps: Steps) -> list[Chains]:
+    """A lone artery's match across the neck, if there is one. The locator may take a small carotid for a vertebral."""
+    across = abs(lumens.places.real - mean_x(artery)) > 1.5 * steps.least_apart_mm
+    promise = lumens.persistence() * across * ~lumens.near(artery, 3.0)
+    for seed in _best_seeds(promise, lumens.places, FELLOW_SUPPORT, steps.least_apart_mm):
+        chains = follow(seed)
+        if (
+            len(_slices(chains)) >= FELLOW_LIKENESS * len(_slices(artery))
+            and lumens.support(chains) >= FELLOW_SUPPORT
+            and _outer_radius(chains) >= FELLOW_LIKENESS * _outer_radius(artery)
+            and abs(mean_x(chains) - mean_x(artery)) >= steps.least_apart_mm
+            and _is_crisp(chains, steps)
+        ):
+            return [chains]
+    return []
+
+
+def _best_seeds(promise: np.ndarray, places: np.ndarray, least_promise: float, apart_mm: float) -> list[Seed]:
+    """The most promising cell, and the most promising one far enough to its left or right."""
     seeds = []
     for _ in range(2):
         level, row, column = np.unravel_index(promise.argmax(), promise.shape)
-        if promise[level, row, column] >= steps.least_support:
+        if promise[level, row, column] >= least_promise:
             seeds.append(Seed(int(level), places[row, column]))
-        promise = promise * (abs(places.real - places[row, column].real) > 2 * steps.least_apart_mm)
+        promise = promise * (abs(places.real - places[row, column].real) > apart_mm)
     return seeds
 
 
 def _shows_wall(chains: Chains, volume: AxialVolume, steps: Steps) -> bool:
-    """A vein in a neck with no artery gets a guessed wall: vague, thin, and no brighter than what surrounds it."""
+    """A vein in a neck with no artery gets a vague wall: very thin, or thin and no brighter than its surroundings."""
+    if _is_crisp(chains, steps):
+        return True
     sections = [section for chain in chains for section in chain]
-    if np.mean([section.doubt_mm for section in sections]) <= steps.most_doubt_mm:
+    thickness_mm = np.mean([section.outer - section.lumen for section in sections])
+    if thickness_mm > THICKEST_GUESS_MM:
         return True
-    if np.mean([section.outer - section.lumen for section in sections]) > THICKEST_GUESS_MM:
-        return True
+    if thickness_mm < steps.thinnest_vague_wall_mm:
+        return False
     slices = np.array([[section.slice] for section in sections])
     wall = np.array([(section.lumen_points + section.outer_points) / 2 for section in sections])
     around = np.array([section.outer_points + SURROUND_MM * RAYS for section in sections])
     return bool(volume.signal_at(slices, wall).mean() > volume.signal_at(slices, around).mean())
+
+
+def _is_crisp(chains: Chains, steps: Steps) -> bool:
+    return bool(np.mean([section.doubt_mm for chain in chains for section in chain]) <= steps.most_doubt_mm)
+
+
+def _outer_radius(chains: Chains) -> float:
+    return float(np.mean([section.outer for chain in chains for section in chain]))
 
 
 def _place(chains: Chains, arteries: list[Chains], least_apart_mm: float) -> None:

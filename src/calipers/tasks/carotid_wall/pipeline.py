@@ -41,7 +41,12 @@ def find_and_measure(image: Image, model: Model) -> CarotidResult:
     other_x = lumens.other_carotid_x(mean_x(arteries[0]), steps) if len(arteries) == 1 else None
     carotids = _measure(frame, arteries, other_x)
     lone = [f"only one artery was found, and taken for the {side}" for side in carotids if len(carotids) == 1]
-    return CarotidResult.of(frame, carotids, model_concerns(carotids, frame, steps) + lone)
+    unsure = [
+        f"the {side} vessel may be a vertebral artery or a vein"
+        for side, carotid in carotids.items()
+        if lumens.support([measured.branch.sections for measured in carotid.branches]) < steps.sure_support
+    ]
+    return CarotidResult.of(frame, carotids, model_concerns(carotids, frame, steps) + lone + unsure)
 
 
 def follow_seeds(image: Image, model: Model, seeds: Sequence[Point]) -> CarotidResult:

@@ -21,6 +21,8 @@ class Steps:
         least_apart_mm: Vessels nearer than this from left to right are on one side of the neck.
         most_doubt_mm: An outer contour that is vaguer than this, on average, is sent for review.
         simulation_only: Whether the weights have never seen a real carotid.
+        sure_support: With less support, an artery is sent for review or, if it is the only one, declined.
+        thinnest_vague_wall_mm: A wall that is both vague and thinner than this is taken for a vein's.
     """
 
     locator: View
@@ -32,6 +34,8 @@ class Steps:
     least_apart_mm: float
     most_doubt_mm: float
     simulation_only: bool
+    sure_support: float = 0.0
+    thinnest_vague_wall_mm: float = 0.0
 
     @classmethod
     def read(cls, block: Mapping[str, Any]) -> Steps:

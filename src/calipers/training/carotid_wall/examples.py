@@ -72,8 +72,8 @@ class CarotidExamples:
         self.simulated_share = 0.0 if crops else simulated_share
         self.locator_share = locator_share
         self.sections, self.wide = _stacked(crops or sections), _stacked(wide)
-        self.simulated_sections = SimulatedSamples(self.view, locator=False, workers=workers - workers // 3)
-        self.simulated_wide = SimulatedSamples(self.steps.locator, locator=True, workers=workers // 3)
+        self.simulated_sections = SimulatedSamples(self.view, locator=False, workers=workers - workers // 2)
+        self.simulated_wide = SimulatedSamples(self.steps.locator, locator=True, workers=workers // 2)
 
     def _read(self, sheets: Path | None) -> tuple[list[Sample], list[Sample], list[Sample]]:
         crops, sections, wide = [], [], []
