@@ -44,6 +44,7 @@ class Archive:
             session.headers["Authorization"] = f"Bearer {token.strip()}"
         elif user := os.environ.get("MONAI_LABEL_DICOMWEB_USERNAME"):
             session.auth = user.encode(), os.environ.get("MONAI_LABEL_DICOMWEB_PASSWORD", "").encode()  # type: ignore[assignment]
+        session.hooks["response"].append(_check_kind)
         self._client: Any = DICOMwebClient(self.url, session, permissive_uid=True, timeout=_TIMEOUTS_SECONDS)
         self._client.set_http_retry_params(retry=False)
 
@@ -114,6 +115,14 @@ class Archive:
             raise ArchiveError(f"{archive} cannot be reached") from error
         except (ValueError, KeyError) as error:
             raise ArchiveError(f"{archive} did not answer in DICOMweb; its address often ends in /dicom-web") from error
+
+
+def _check_kind(answer: requests.Response, **options: Any) -> None:
+    """dicomweb-client takes an answer to a store for a success unless it knows the type, to the letter."""
+    if answer.request.method == "POST" and answer.ok and answer.content:
+        answer.headers["Content-Type"] = kind = answer.headers.get("Content-Type", "").partition(";")[0].lower()
+        if not kind.endswith(("json", "xml")):
+            raise ValueError(kind)
 
 
 def open_archive(url: str) -> Archive:
