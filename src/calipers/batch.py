@@ -68,7 +68,7 @@ def measure_batch(task: Task, bundle: Bundle, paths: Sequence[Path], settings: S
         pending, stale = folder.split_work(plan, jobs, journal)
         summary = Summary(settings.out, resumed=len(jobs) - len(pending))
         with _workers(plan, pending, settings.cluster) as finishing:
-            folder.clear(plan, stale, journal)
+            folder.clear(plan, pending, stale, journal)
             outcomes = with_progress(_in_order(plan, jobs, pending, finishing, journal), task.name, len(jobs))
             exam_outcomes = _write_table(plan, zip(jobs, outcomes, strict=True), exams, summary)
         folder.sweep(plan, journal)
@@ -136,7 +136,7 @@ def _in_order(
         while job.stem in unfinished:
             done = next(finishing)
             for failed in (each for each, outcome in done if outcome.status == "error"):
-                for kind in journal.kinds():
+                for kind in (*plan.save, saving.TABLES):  # its worker may have died while writing
                     saving.remove_outputs(plan.task, plan.out, kind, failed.stem)
             journal.add(done)
             unfinished.difference_update(each.stem for each, _ in done)

@@ -164,7 +164,18 @@ def test_a_folder_without_a_journal_is_replaced_and_its_owner_s_files_stay(scan,
         (out / name).write_text("mine")
     shutil.copyfile(TRUNK, scan)
     assert [measure(out, scan, "--save", kinds) for kinds in ("seg", "report", "mask")] == [2, 2, 0]
-    assert (rows(out)[0]["status"], set(files(out))) == ("declined", {"results.csv", *own})
+    assert (rows(out)[0]["status"], set(files(out))) == ("declined", {"results.csv", "overlays/scan.jpg", *own})
+
+
+@pytest.mark.parametrize("has_journal", [True, False])
+def test_a_corrected_mask_outlasts_a_run_that_saves_no_masks(scan, tmp_path, has_journal):
+    out = tmp_path / "out"
+    measure(out, scan)
+    (out / "masks/scan.png").write_text("corrected")
+    if not has_journal:
+        (out / JOURNAL_NAME).unlink()
+    measure(out, scan, "--save", "report", "--spacing", "0.2")
+    assert (out / "masks/scan.png").read_text() == "corrected"
 
 
 def test_a_second_run_at_once_is_refused(scan, tmp_path):

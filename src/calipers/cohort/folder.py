@@ -42,14 +42,21 @@ def split_work(plan: Plan, jobs: Sequence[Job], journal: Journal) -> tuple[list[
     return pending, stale
 
 
-def clear(plan: Plan, stale: Sequence[Job], journal: Journal) -> None:
-    """Remove whatever could pass for this run's output. The files of inputs that it does not name stay."""
+def clear(plan: Plan, pending: Sequence[Job], stale: Sequence[Job], journal: Journal) -> None:
+    """Remove whatever could pass for this run's output.
+
+    Of the kinds that it does not save, only files go that are recorded as another result's, and are unchanged since.
+    """
     journal.add_kinds(saving.reserved_kinds(plan.task) | plan.save)
+    for earlier in filter(None, map(journal.under_name_of, stale)):
+        for name, size in (item for files in earlier.files.values() for item in files.items()):
+            if _size(plan.out / name) == size and (plan.out / name).resolve().is_relative_to(plan.out.resolve()):
+                (plan.out / name).unlink()
     journal.forget(stale)
     if saving.REPORT in journal.kinds():
         (plan.out / saving.REPORT_NAME).unlink(missing_ok=True)
-    stems = {job.stem for job in stale}
-    for kind in journal.kinds():
+    stems = {job.stem for job in pending}
+    for kind in (*plan.save, saving.TABLES):
         folder, endings = saving.output_folder(plan.out, kind), saving.file_endings(plan.task, kind)
         for path in folder.iterdir() if folder.is_dir() else ():
             for stem in stems.intersection(path.name.removesuffix(end) for end in endings if path.name.endswith(end)):

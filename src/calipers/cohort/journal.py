@@ -38,6 +38,12 @@ class Journal:
         found = self._connection.execute(query, (job.stem.casefold(), job.key)).fetchone()
         return found and Outcome(**json.loads(found[0]))
 
+    def under_name_of(self, job: Job) -> Outcome | None:
+        """The outcome whose files have the job's name, whatever it was the outcome of."""
+        query = "SELECT outcome FROM outcomes WHERE stem = ?"
+        found = self._connection.execute(query, (job.stem.casefold(),)).fetchone()
+        return found and Outcome(**json.loads(found[0]))
+
     def __getitem__(self, job: Job) -> Outcome:
         if outcome := self.get(job):
             return outcome

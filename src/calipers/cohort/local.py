@@ -25,6 +25,7 @@ _MAX_GPU_PROCESSES = 8
 # Processes are worth starting for this much remaining work. On a GPU, each has to import torch.
 _CPU_PROCESSES_PAY_S, _GPU_PROCESSES_PAY_S = 4.0, 40.0
 _FIRST_LOOK_S = 1.0
+_BUSY_SHARE = 0.85  # threads that keep the cores this busy are as fast as processes, in less memory
 _WORKER_BYTES = 250e6
 _MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -50,25 +51,29 @@ def worker_count(plan: Plan, jobs: Sequence[Job]) -> int:
 def _run_here(plan: Plan, model: Model, queue: deque[Job], workers: int) -> Generator[Done, None, None]:
     on_cpu = model.device == "cpu"
     if not any(job.killed_worker for job in queue):  # on a thread, it would end the run
-        yield from _on_threads(plan, model, queue, min(workers, _MAX_THREADS))
+        yield from _on_threads(plan, model, queue, workers)
     if queue:
         with closing(_Processes(plan, min(workers, len(queue), workers if on_cpu else _MAX_GPU_PROCESSES))) as pool:
             yield from dispatch(plan, pool, queue)
 
 
-def _on_threads(plan: Plan, model: Model, queue: deque[Job], threads: int) -> Iterator[Done]:
+def _on_threads(plan: Plan, model: Model, queue: deque[Job], workers: int) -> Iterator[Done]:
     """Leaves in the queue what processes would do sooner."""
+    threads = min(workers, _MAX_THREADS)
     if threads == 1:
         while queue:
             job = queue.popleft()
             yield [(job, measure_job(plan, model, job))]
         return
-    total, started = len(queue), time.monotonic()
+    total, started, cpu_started = len(queue), time.monotonic(), time.process_time()
     worth_s = _CPU_PROCESSES_PAY_S if model.device == "cpu" else _GPU_PROCESSES_PAY_S
 
     def processes_pay() -> bool:
         elapsed_s, finished = time.monotonic() - started, total - len(queue) - 2 * threads
-        return finished > 0 and elapsed_s > _FIRST_LOOK_S and elapsed_s / finished * len(queue) > worth_s
+        if finished <= 0 or elapsed_s <= _FIRST_LOOK_S:
+            return False
+        cores_are_idle = (time.process_time() - cpu_started) / elapsed_s < _BUSY_SHARE * workers
+        return (cores_are_idle or workers > threads) and elapsed_s / finished * len(queue) > worth_s
 
     with closing(_Threads(plan, model, threads)) as pool:
         yield from dispatch(plan, pool, queue, processes_pay)
