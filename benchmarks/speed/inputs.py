@@ -41,6 +41,13 @@ class Inputs:
     options: tuple[str, ...] = ()
 
 
+def linked_folder(folder, files, count):
+    folder.mkdir()
+    for number, path in zip(range(count), itertools.cycle(files), strict=False):
+        (folder / f"{number}_{path.name}").symlink_to(path.resolve())
+    return folder
+
+
 def fetal_head(work, seed, real_heads):
     pictures, dicoms = work / "pictures", work / "dicoms"
     pictures.mkdir(parents=True)
@@ -50,11 +57,7 @@ def fetal_head(work, seed, real_heads):
         write_ultrasound(dicoms / f"{index}.dcm", pixels, HEAD_SPACING_MM)
 
     def linked(source, count, kind):
-        folder = work / f"{kind}-{count}"
-        folder.mkdir()
-        for number, path in zip(range(count), itertools.cycle(find_inputs(source)), strict=False):
-            (folder / f"{number}{path.suffix}").symlink_to(path.resolve())
-        return Input(f"{count:,} {kind}", folder, count)
+        return Input(f"{count:,} {kind}", linked_folder(work / f"{kind}-{count}", find_inputs(source), count), count)
 
     one, ten, hundred, thousand, cohort = (linked(real_heads or pictures, 10**power, "PNG") for power in range(5))
     spacing = "--spacing", str(HEAD_SPACING_MM)
