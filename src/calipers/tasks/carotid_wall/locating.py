@@ -18,6 +18,7 @@ from calipers.transforms.vessel_sections import RAYS
 
 MOST_ROUNDS = 6  # Each tries a seed on either side.
 THREADS = 2  # One prepares an input or traces an output while the network runs for the other.
+CERTAIN_SUPPORT = 0.9  # A pair with this much need not be brighter than its surroundings.
 FELLOW_SUPPORT = 0.08
 FELLOW_LIKENESS = 0.7  # A vertebral artery is seldom this share of a carotid's width.
 SURROUND_MM = 1.2
@@ -106,7 +107,8 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, predict: Predict, steps
                 _place(chains, arteries, steps.least_apart_mm)
         if len(arteries) == 2:  # Only what carries an artery on past a long gap is still wanted.
             promise[np.isin(lumens.slices, list(_slices(arteries[0]) & _slices(arteries[1])))] = 0
-    if not any(_shows_wall(artery, volume, steps) for artery in arteries):
+    certain = len(arteries) == 2 and min(map(lumens.support, arteries)) >= CERTAIN_SUPPORT
+    if not any(_shows_wall(artery, volume, steps, certain=certain) for artery in arteries):
         return []
     if len(arteries) == 1:
         if lumens.support(arteries[0]) < steps.sure_support:
@@ -143,16 +145,16 @@ def _best_seeds(promise: np.ndarray, places: np.ndarray, least_promise: float, a
     return seeds
 
 
-def _shows_wall(chains: Chains, volume: AxialVolume, steps: Steps) -> bool:
+def _shows_wall(chains: Chains, volume: AxialVolume, steps: Steps, *, certain: bool) -> bool:
     """A vein in a neck with no artery gets a vague wall: very thin, or thin and no brighter than its surroundings."""
     if _is_crisp(chains, steps):
         return True
     sections = [section for chain in chains for section in chain]
     thickness_mm = np.mean([section.outer - section.lumen for section in sections])
-    if thickness_mm > THICKEST_GUESS_MM:
-        return True
     if thickness_mm < steps.thinnest_vague_wall_mm:
         return False
+    if certain or thickness_mm > THICKEST_GUESS_MM:
+        return True
     slices = np.array([[section.slice] for section in sections])
     wall = np.array([(section.lumen_points + section.outer_points) / 2 for section in sections])
     around = np.array([section.outer_points + SURROUND_MM * RAYS for section in sections])
