@@ -24,8 +24,8 @@ _MAX_THREADS = 4  # more would queue for the interpreter's lock
 _MAX_GPU_PROCESSES = 8
 # Processes are worth starting for this much remaining work. On a GPU, each has to import torch.
 _CPU_PROCESSES_PAY_S, _GPU_PROCESSES_PAY_S = 4.0, 40.0
-_FIRST_LOOK_S = 1.0
-_BUSY_SHARE = 0.85  # threads that keep the cores this busy are as fast as processes, in less memory
+_LOOK_S = 1.0
+_BUSY_SHARE = 0.7  # threads that keep the cores this busy are as fast as processes, in less memory
 _WORKER_BYTES = 250e6
 _MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -65,15 +65,21 @@ def _on_threads(plan: Plan, model: Model, queue: deque[Job], workers: int) -> It
             job = queue.popleft()
             yield [(job, measure_job(plan, model, job))]
         return
-    total, started, cpu_started = len(queue), time.monotonic(), time.process_time()
     worth_s = _CPU_PROCESSES_PAY_S if model.device == "cpu" else _GPU_PROCESSES_PAY_S
+    warm_at = len(queue) - 3 * threads  # the first files import libraries, and say nothing of the pace
+    last_look: tuple[float, float, int] | None = None
+    pay = False
 
     def processes_pay() -> bool:
-        elapsed_s, finished = time.monotonic() - started, total - len(queue) - 2 * threads
-        if finished <= 0 or elapsed_s <= _FIRST_LOOK_S:
-            return False
-        cores_are_idle = (time.process_time() - cpu_started) / elapsed_s < _BUSY_SHARE * workers
-        return (cores_are_idle or workers > threads) and elapsed_s / finished * len(queue) > worth_s
+        nonlocal last_look, pay
+        look = time.monotonic(), time.process_time(), len(queue)
+        if last_look is None and len(queue) <= warm_at:
+            last_look = look
+        elif last_look and not pay and look[0] - last_look[0] > _LOOK_S and look[2] < last_look[2]:
+            seconds, cpu_seconds, started = look[0] - last_look[0], look[1] - last_look[1], last_look[2] - look[2]
+            cores_are_idle = workers > threads or cpu_seconds / seconds < _BUSY_SHARE * workers
+            last_look, pay = look, cores_are_idle and seconds / started * len(queue) > worth_s
+        return pay
 
     with closing(_Threads(plan, model, threads)) as pool:
         yield from dispatch(plan, pool, queue, processes_pay)
