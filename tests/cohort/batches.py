@@ -17,7 +17,7 @@ IN_PROCESSES = """
 import sys
 from calipers.cli import main
 from calipers.cohort import local
-local._LOOK_S = local._CPU_PROCESSES_PAY_S = 0
+local._FIRST_LOOK_S = local._CPU_PROCESSES_PAY_S = 0
 local._BUSY_SHARE = 2
 local.core_count = lambda: 2
 sys.exit(main(sys.argv[1:]))

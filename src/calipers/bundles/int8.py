@@ -1,4 +1,4 @@
-"""Run a large network in 8-bit integers on the CPU, where that was measured to keep its accuracy."""
+"""Run a network in 8-bit integers on the CPU, where that was measured to keep its accuracy."""
 
 from __future__ import annotations
 

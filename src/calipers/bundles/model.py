@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,20 +15,28 @@ from calipers.machine import best_device, core_count
 
 Predict = Callable[[str, np.ndarray], list[np.ndarray]]
 
+_ALONE_AFTER_CALLS = 3
+
 
 class Model:
     """Runs a bundle's networks: under ONNX Runtime on the CPU, and under torch on any other device.
 
     Without a `device`, it takes the best there is.
-    One model may be called from several threads. `threads` is how many cores one call may use.
+    One model may be called from several threads. `threads` is how many cores one image may use, and `calls_at_once`
+    how many threads its pipeline calls from.
     A wrong or damaged checkpoint raises `CalipersError` here, before any image is read.
     """
 
-    def __init__(self, bundle: Bundle, *, threads: int | None = None, device: str | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle, *, threads: int | None = None, calls_at_once: int = 1, device: str | None = None
+    ) -> None:
         self.bundle = bundle
         self.device = device = device or best_device()
         self.weights_id = bundle.weights_sha256[:12]
-        self._run = onnx_runner(bundle, threads or core_count()) if device == "cpu" else torch_runner(bundle, device)
+        threads = threads or core_count()
+        self._run = onnx_runner(bundle, threads) if device == "cpu" else torch_runner(bundle, device)
+        if device == "cpu" and min(threads, calls_at_once) > 1:
+            self._run = sharing_cores(self._run, onnx_runner(bundle, max(1, threads // calls_at_once)))
 
     @property
     def steps(self) -> Mapping[str, Any]:
@@ -56,6 +65,19 @@ def onnx_runner(bundle: Bundle, threads: int) -> Predict:
         for name, graph in load_graphs(bundle).items()
     }
     return lambda network, batch: sessions[network].run(None, {"image": batch})
+
+
+def sharing_cores(on_all: Predict, on_a_share: Predict) -> Predict:
+    """Threads that take turns each keep to their share of the cores. One that is left to finish alone gets them all."""
+    last_caller, calls_in_a_row = 0, 0
+
+    def predict(network: str, batch: np.ndarray) -> list[np.ndarray]:
+        nonlocal last_caller, calls_in_a_row
+        calls_in_a_row = calls_in_a_row + 1 if threading.get_ident() == last_caller else 0
+        last_caller = threading.get_ident()
+        return (on_all if calls_in_a_row >= _ALONE_AFTER_CALLS else on_a_share)(network, batch)
+
+    return predict
 
 
 def torch_runner(bundle: Bundle, device: str) -> Predict:

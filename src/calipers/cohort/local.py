@@ -24,7 +24,7 @@ _MAX_THREADS = 4  # more would queue for the interpreter's lock
 _MAX_GPU_PROCESSES = 8
 # Processes are worth starting for this much remaining work. On a GPU, each has to import torch.
 _CPU_PROCESSES_PAY_S, _GPU_PROCESSES_PAY_S = 4.0, 40.0
-_LOOK_S = 1.0
+_FIRST_LOOK_S = 1.0
 _BUSY_SHARE = 0.7  # threads that keep the cores this busy are as fast as processes, in less memory
 _WORKER_BYTES = 250e6
 _MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
@@ -67,26 +67,23 @@ def _on_threads(plan: Plan, model: Model, queue: deque[Job], workers: int) -> It
         return
     worth_s = _CPU_PROCESSES_PAY_S if model.device == "cpu" else _GPU_PROCESSES_PAY_S
     warm_at = len(queue) - 3 * threads  # the first files import libraries, and say nothing of the pace
-    last_look: tuple[float, float, int] | None = None
-    pay = False
+    clocks = 0.0, 0.0
 
     def processes_pay() -> bool:
-        nonlocal last_look, pay
-        look = time.monotonic(), time.process_time(), len(queue)
-        if last_look is None and len(queue) <= warm_at:
-            last_look = look
-        elif last_look and not pay and look[0] - last_look[0] > _LOOK_S and look[2] < last_look[2]:
-            seconds, cpu_seconds, started = look[0] - last_look[0], look[1] - last_look[1], last_look[2] - look[2]
-            cores_are_idle = workers > threads or cpu_seconds / seconds < _BUSY_SHARE * workers
-            last_look, pay = look, cores_are_idle and seconds / started * len(queue) > worth_s
-        return pay
+        nonlocal clocks
+        if len(queue) >= warm_at:
+            clocks = time.monotonic(), time.process_time()
+            return False
+        seconds, cpu_seconds = time.monotonic() - clocks[0], time.process_time() - clocks[1]
+        cores_are_idle = workers > threads or cpu_seconds < _BUSY_SHARE * workers * seconds
+        return seconds > _FIRST_LOOK_S and cores_are_idle and seconds / (warm_at - len(queue)) * len(queue) > worth_s
 
     with closing(_Threads(plan, model, threads)) as pool:
         yield from dispatch(plan, pool, queue, processes_pay)
 
 
 class _Threads:
-    chunk_s = 0.0
+    chunk_s = 0.03
     crash: type[Exception] = BrokenExecutor
 
     def __init__(self, plan: Plan, model: Model, count: int) -> None:

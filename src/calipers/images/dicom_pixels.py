@@ -5,7 +5,10 @@ from __future__ import annotations
 import io
 import struct
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +26,7 @@ from calipers.images.jpeg import check_jpeg, decode_jpeg
 from calipers.images.limits import check_size
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_FRAMES_AT_ONCE = 16
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
 
@@ -95,8 +99,13 @@ def _grey_frames(dataset: Dataset, keyword: str, source: bytes | BinaryIO) -> It
     syntax, count = _transfer_syntax(dataset), tags.frame_count(dataset)
     colour = tags.text(dataset, "PhotometricInterpretation")
     if syntax == uid.JPEGBaseline8Bit and colour != "RGB":  # the usual clip: only its luma need be decoded
-        for data in generate_frames(source, number_of_frames=count):
-            yield decode_jpeg(data, still=count == 1)
+        frames = generate_frames(source, number_of_frames=count)
+        if count == 1:
+            yield from map(decode_jpeg, frames)
+            return
+        with ThreadPoolExecutor(2) as pool:
+            while some := list(islice(frames, _FRAMES_AT_ONCE)):
+                yield from pool.map(partial(decode_jpeg, still=False), some)
         return
     try:
         decoder = get_decoder(syntax)

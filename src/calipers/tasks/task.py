@@ -11,7 +11,6 @@ from calipers.bundles.bundle import Bundle, find_bundle
 from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.images import Image
-from calipers.machine import core_count
 from calipers.tasks.result import Result
 
 if TYPE_CHECKING:
@@ -110,7 +109,7 @@ class Task:
 
     def load(self, bundle: Bundle, *, cores: int | None = None, device: str | None = None) -> Model:
         """The bundle, ready to run. One image may use `cores`; by default all of them, and the best device."""
-        return Model(bundle, threads=max(1, (cores or core_count()) // self.calls_at_once), device=device)
+        return Model(bundle, threads=cores, calls_at_once=self.calls_at_once, device=device)
 
     def check_prompts(self, prompts: Prompts) -> None:
         for name, value in vars(prompts).items():
