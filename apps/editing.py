@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from calipers.errors import CalipersError
 from calipers.tasks.annotation import Clicks, honour_clicks
@@ -77,22 +78,32 @@ def redraw(plane: np.ndarray, label: int, contour: np.ndarray) -> None:
     plane[(drawn > 0) & ((plane == 0) | (plane > label))] = label
 
 
-def after_click(mask: np.ndarray, earlier: Clicks, clicks: Clicks, refine: Callable[[Clicks], np.ndarray]) -> None:
-    """Change `mask` by the one click that `clicks` has and `earlier` lacks.
-
-    `refine` gives the model's answer to clicks, for `mask`: one frame or a whole volume.
-    """
-    before, after = refine(earlier), refine(clicks)
-    inside, outside = clicks.inside[len(earlier.inside) :], clicks.outside[len(earlier.outside) :]
-    inside, outside = inside[:, : mask.ndim], outside[:, : mask.ndim]
-    pieces = pieces_of(mask, clicks.label) if mask.ndim == 2 else []
-    if pieces and not np.array_equal(mask, before):  # the model's outline is no longer the one on the screen
+def after_click(frame: np.ndarray, earlier: Clicks, clicks: Clicks, refine: Callable[[Clicks], np.ndarray]) -> None:
+    """Change `frame` by the one click that `clicks` has and `earlier` lacks. `refine` is the model's answer."""
+    inside, outside = clicks.inside[len(earlier.inside) :, :2], clicks.outside[len(earlier.outside) :, :2]
+    pieces = pieces_of(frame, clicks.label)
+    if not frame.any() or np.array_equal(frame, refine(earlier)):
+        frame[:] = refine(clicks)
+    elif not pieces:
+        frame[(refine(clicks) == clicks.label) & (frame == 0)] = clicks.label
+    else:  # the model's outline is no longer the one on the screen
         contours = [evenly_spaced(contour_of(piece)) for piece in pieces]
         click = np.vstack([inside, outside])
         nearest = min(contours, key=lambda contour: np.linalg.norm(contour - click, axis=1).min())
-        redraw(mask, clicks.label, bend_contour(nearest, inside, outside, local(_CLICK_REACH)))
-        honour_clicks(mask, inside, outside, clicks.label)
-    elif mask.ndim == 2 and not mask.any():
-        mask[:] = after
-    else:
-        np.copyto(mask, after, where=before != after)
+        redraw(frame, clicks.label, bend_contour(nearest, inside, outside, local(_CLICK_REACH)))
+        honour_clicks(frame, inside, outside, clicks.label)
+
+
+def toggle_structure(mask: np.ndarray, voxel: np.ndarray, refine: Callable[[Clicks], np.ndarray]) -> None:
+    """Remove the connected structure at a volume's (column, row, slice), or add the one that the model finds there."""
+    place = tuple(voxel[::-1])
+    if mask[place]:
+        mask[_connected(mask, place)] = 0
+        return
+    found = refine(Clicks(voxel[None], np.empty((0, 3), int), label=1))
+    np.copyto(mask, found, where=_connected(found, place) & (mask == 0))
+
+
+def _connected(mask: np.ndarray, place: tuple[int, ...]) -> np.ndarray:
+    pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    return pieces == pieces[place]

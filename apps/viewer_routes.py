@@ -17,7 +17,7 @@ from monailabel.endpoints.user.auth import User
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from calipers.apps.access import ANNOTATOR, USER, ClientOptions, current_app
-from calipers.apps.editing import Plane, after_click, handles_of, pieces_of, redraw
+from calipers.apps.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
 from calipers.apps.inference import MAX_CLICKS, Point
 from calipers.apps.labels import FINAL
 from calipers.apps.measurements import reported
@@ -75,12 +75,12 @@ class Opened:
         self._to_viewer = LPS_TO_RAS @ self.image.affine if self.is_volume else np.eye(4)
 
     def mask(self, work: Work) -> np.ndarray:
-        mask, most = np.zeros(self.image.pixels.shape, np.uint8), len(self.app.task.labels)
+        mask, labels = np.zeros(self.image.pixels.shape, np.uint8), self.app.task.labels
+        if max([work.label, *(max(runs[::2], default=0) for runs in work.frames.values())]) > len(labels):
+            raise CalipersError(f"only the segments {', '.join(labels)} can be used; remove the rest")
         for name, runs in work.frames.items():
             if name not in self.frame_names or len(runs) % 2 or sum(runs[1::2]) != mask[0].size:
                 raise CalipersError("the mask does not fit the image; reload the page")
-            if max(*runs[::2], work.label) > most:
-                raise CalipersError(f"only the segments {', '.join(self.app.task.labels)} can be used; remove the rest")
             mask[self.frame_names[name]].flat = np.repeat(np.array(runs[::2], np.uint8), runs[1::2])
         return mask
 
@@ -157,8 +157,7 @@ def click(opened: Open, work: Sent) -> JSONResponse:
     if ((points < 0) | (points >= mask.shape[::-1])).any():
         raise CalipersError("the click is outside the image")
     column, row, frame = (voxels := points.astype(int))[-1]
-    here = int(mask[frame, row, column])
-    new = Click(point=work.point, inside=here != work.label if annotation.clicks_by_frame else not here)
+    new = Click(point=work.point, inside=bool(mask[frame, row, column] != work.label))
     sides = np.array([each.inside for each in [*work.clicks, new]])
     earlier, clicks = (Clicks(voxels[:end][sides[:end]], voxels[:end][~sides[:end]], work.label) for end in (-1, None))
     model = served.model()
@@ -170,7 +169,7 @@ def click(opened: Open, work: Sent) -> JSONResponse:
     if annotation.clicks_by_frame:
         after_click(mask[frame], earlier.on_frame(frame), clicks.on_frame(frame), refine)
     else:
-        after_click(mask, earlier, clicks, refine)
+        toggle_structure(mask, voxels[-1], refine)
     return opened.reply(mask, click=new.model_dump(), model=served.name)
 
 

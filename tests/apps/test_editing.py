@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from calipers.apps.editing import Plane, after_click, handles_of, pieces_of, redraw
+from calipers.apps.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
 from calipers.tasks.annotation import Clicks
 
 DOWN, ACROSS = np.ogrid[:120, :160]
@@ -58,3 +58,11 @@ def test_a_click_keeps_earlier_brushwork():
         after_click(mask, earlier, clicks, refine)
     np.testing.assert_array_equal(untouched, refine(clicks))
     assert (brushed[60, 116], brushed[60, 39], brushed[20, 80]) == (1, 1, 0)
+
+
+def test_a_click_in_a_volume_adds_or_removes_one_whole_vessel():
+    left, right = (np.stack([vessel(x, 10, 20)] * 4) for x in (40, 120))
+    mask = np.zeros_like(left)
+    for voxel, expected in (((40, 60, 1), left), ((120, 60, 3), left + right), ((55, 60, 0), right)):
+        toggle_structure(mask, np.array(voxel), lambda clicks: left + right)
+        np.testing.assert_array_equal(mask, expected)

@@ -215,6 +215,8 @@ def test_an_mr_series_works_in_our_mode_and_in_the_stock_one(root, archive, view
     assert "right" not in viewer.figures_after(lambda: viewer.page.mouse.click(*viewer.pixel_on_page(column, row)))
     assert "right" in viewer.figures_after(lambda: viewer.page.mouse.click(*viewer.pixel_on_page(column, row)))
 
+    assert viewer.label_counts() == counts
+
     handles = viewer.show_axial().press("CalipersDrag").handles()
     before = viewer.label_counts()
     viewer.stroke(handles[0], (handles[0] + handles.mean(axis=0)) / 2)

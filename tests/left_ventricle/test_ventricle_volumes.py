@@ -5,11 +5,15 @@ from calipers.phantoms.left_ventricle import Heart, Scanner, draw_heart
 from calipers.tasks.left_ventricle.volumes import (
     biplane_volume,
     ejection_fraction_percent,
-    measure_cavity,
     measure_contour,
 )
 from calipers.transforms.contours import fill_contour, subpixel_contour
-from calipers.transforms.ventricle_keypoints import keypoints_from_mask
+from calipers.transforms.ventricle_keypoints import keypoints_from_mask, trace_mask
+
+
+def measure_cavity(mask, spacing_mm=None):
+    traced = trace_mask(mask, spacing_mm or (1.0, 1.0))
+    return traced and measure_contour(*traced, spacing_mm)
 
 
 def ellipse(length, width):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from calipers.transforms.ventricle_keypoints import long_axis, trace_mask
+from calipers.transforms.ventricle_keypoints import long_axis
 
 DISCS = 20
 
@@ -66,15 +66,6 @@ def measure_contour(contour: np.ndarray, keypoints: np.ndarray, spacing_mm: tupl
     widths = np.abs(np.bincount(disc, offsets * np.sign(rise), DISCS))
     area = abs(float(along @ next_across - across @ next_along)) / 2
     return Cavity(area, length, widths, spacing_mm is not None)
-
-
-def measure_cavity(mask: np.ndarray, spacing_mm: tuple[float, float] | None = None) -> Cavity | None:
-    """Measure the cavity (label 1) of one ``mask`` (rows, columns); None when it has none.
-
-    The atrium (label 3), if it is drawn, marks the mitral valve. Otherwise the cavity's corners do.
-    """
-    traced = trace_mask(mask, spacing_mm or (1.0, 1.0))
-    return None if traced is None else measure_contour(*traced, spacing_mm)
 
 
 def biplane_volume(first: Cavity, second: Cavity) -> float:
