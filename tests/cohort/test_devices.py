@@ -47,4 +47,4 @@ def test_a_gpu_gives_the_cpu_s_numbers():
     if machine.best_device() == "cpu":
         pytest.skip("needs a GPU")
     on_gpu, on_cpu = (calipers.measure("fetal-head", HEAD_DICOM, device=device) for device in (None, "cpu"))
-    assert (on_gpu.device, on_gpu.hc_mm) == ("cuda", pytest.approx(on_cpu.hc_mm, rel=0.004))
+    assert (on_gpu.device, on_gpu.hc_mm) == ("cuda", pytest.approx(on_cpu.hc_mm, abs=0.001))

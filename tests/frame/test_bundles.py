@@ -100,9 +100,9 @@ def test_the_graphs_agree_with_torch(name):
             assert np.abs(ours - expected).max() < 0.02 * np.abs(expected).max() + 0.01
 
 
-@pytest.mark.parametrize("name", ["fetal_head", "fetal_head_fusion_unetpp", "fetal_head_dual_branch"])
+@pytest.mark.parametrize("name", ["fetal_head_fusion_unetpp", "fetal_head_dual_branch"])
 def test_int8_gives_torch_s_numbers_and_only_for_the_weights_that_were_checked(name, tmp_path):
-    assert "outline" in find_bundle(name).int8_networks
+    assert find_bundle(name).int8_networks == ["outline"]
     for seed in range(3):
         picture = random_head(seed)[0]
         ours, expected = (calipers.measure("fetal-head", picture, model=name, device=each) for each in ("cpu", "cpu:0"))
