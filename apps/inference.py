@@ -146,7 +146,7 @@ class Measurement(_Served):
             raise CalipersError("send the mask to measure as the file 'label'")
         mask = read_submission(request["label_file"], image, self._task.labels, request["options"].label_info)
         result = annotation.measure_mask(image, mask)
-        if result.status not in ("ok", "review"):
+        if not result.measured:
             raise CalipersError(f"nothing was measured: {result.reason}")
         path = _reply_path(".mrk.json")
         path.write_text(json.dumps(markups_document(annotation.markups(image, result), image.affine)), encoding="utf-8")

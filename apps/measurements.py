@@ -27,9 +27,8 @@ _CREDIT_COLUMNS = ("annotator", "model", "weights")
 
 def reported(task: Task, result: Result) -> dict[str, Any]:
     """A result for a client: a summary in words, then the figures that are known."""
-    measured = result.status in ("ok", "review")
     values = result.values((*_COMMON_COLUMNS, *task.columns))
-    return {"summary": task.headline(result) if measured else result.reason} | {
+    return {"summary": task.headline(result) if result.measured else result.reason} | {
         name: value for name, value in values.items() if value is not None
     }
 

@@ -155,7 +155,7 @@ class Retraining(TrainTask):
         if spacing_mm := image.calibration_at(np.argwhere(mask.any(axis=0))[:, ::-1]).spacing_mm:
             depth_mm = [image.slice_spacing_mm] if self._task.reads_series and image.slice_spacing_mm else []
             entry["spacing_mm"] = (*spacing_mm, *depth_mm)
-        annotation_of(self._task).check_case(entry)
+        self._task.read_case(entry)  # raises for a case that training cannot use
         return entry
 
     def _dice(self, model: Model, cases: Sequence[Mapping[str, Any]]) -> float:

@@ -58,7 +58,6 @@ class Annotation:
             `clicks_by_frame`, and otherwise of the whole image.
         uncertainty: How likely the model's result is to be wrong. Only the order of the values matters.
         dice: Scores a predicted mask against a person's, which may be sparse. It decides on new weights.
-        check_case: Raises `CalipersError` for a labelled case that training cannot use, which is then left out.
     """
 
     measure_mask: Callable[[Image, np.ndarray], Result]
@@ -67,11 +66,15 @@ class Annotation:
     clicks_by_frame: bool
     uncertainty: Callable[[Image, Model, Any], float]
     dice: Callable[[Image, np.ndarray, np.ndarray], float] = lambda image, *masks: label_dice(*masks)
-    check_case: Callable[[dict[str, Any]], object]
 
 
 def annotation_of(task: Task) -> Annotation:
     return importlib.import_module(f"calipers.tasks.{task.name.replace('-', '_')}.annotation").ANNOTATION
+
+
+def on_frame(points_xy: np.ndarray, frame: int | None) -> np.ndarray:
+    """(n, 2) points of one frame as (column, row, frame). A still's frame may be None."""
+    return np.insert(points_xy, 2, frame or 0, axis=1)
 
 
 def mask_or_empty(result: Result, image: Image) -> np.ndarray:

@@ -82,7 +82,3 @@ class Coding:
 
 def coding_of(task: Task) -> Coding:
     return importlib.import_module(f"calipers.tasks.{task.name.replace('-', '_')}.coding").CODING
-
-
-def on_frame(points_xy: np.ndarray, frame: int | None) -> np.ndarray:
-    return np.insert(points_xy, 2, frame or 0, axis=1)

@@ -10,7 +10,6 @@ import numpy as np
 from calipers.bundles.model import Model
 from calipers.images import Image
 from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice
-from calipers.tasks.carotid_wall.cases import read_case
 from calipers.tasks.carotid_wall.following import Follower
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.pipeline import measure_mask
@@ -117,5 +116,4 @@ ANNOTATION = Annotation(
     clicks_by_frame=False,
     uncertainty=uncertainty,
     dice=dice,
-    check_case=read_case,
 )

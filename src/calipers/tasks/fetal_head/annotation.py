@@ -9,8 +9,7 @@ import numpy as np
 
 from calipers.bundles.model import Model
 from calipers.images import Image, to_uint8
-from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice, mask_or_empty
-from calipers.tasks.fetal_head.cases import read_case
+from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice, mask_or_empty, on_frame
 from calipers.tasks.fetal_head.outline import find_outline
 from calipers.tasks.fetal_head.pipeline import run
 from calipers.tasks.fetal_head.result import HeadResult, headline, measure_ellipse
@@ -55,7 +54,7 @@ def markups(image: Image, result: HeadResult) -> list[Markup]:
         shapes[f"{name} {length_mm:.1f} mm" if length_mm else f"{name} {np.linalg.norm(ends[1] - ends[0]):.1f} px"] = (
             ends
         )
-    return [Markup(caption, np.insert(points, 2, result.frame or 0, axis=1)) for caption, points in shapes.items()]
+    return [Markup(caption, on_frame(points, result.frame)) for caption, points in shapes.items()]
 
 
 def refine(image: Image, model: Model, result: HeadResult, clicks: Clicks) -> np.ndarray:
@@ -111,5 +110,4 @@ ANNOTATION = Annotation(
     refine=refine,
     clicks_by_frame=True,
     uncertainty=uncertainty,
-    check_case=read_case,
 )

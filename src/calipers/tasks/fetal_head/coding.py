@@ -5,7 +5,8 @@ from __future__ import annotations
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from calipers.tasks.coding import MM, NO_UNITS, PERCENT, PIXELS, Anatomy, Coding, Figure, Finding, on_frame, own_code
+from calipers.tasks.annotation import on_frame
+from calipers.tasks.coding import MM, NO_UNITS, PERCENT, PIXELS, Anatomy, Coding, Figure, Finding, own_code
 from calipers.tasks.fetal_head.result import HeadResult
 
 _DAYS = Code("d", "UCUM", "day")

@@ -7,8 +7,7 @@ import numpy as np
 
 from calipers.bundles.model import Model
 from calipers.images import Image, to_uint8
-from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks
-from calipers.tasks.left_ventricle.cases import read_case
+from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, on_frame
 from calipers.tasks.left_ventricle.looking import look
 from calipers.tasks.left_ventricle.measuring import measure_mask
 from calipers.tasks.left_ventricle.outlines import Outline, cavity_margin, trace, tracing_view
@@ -61,7 +60,7 @@ def markups(image: Image, result: VentricleResult) -> list[Markup]:
                 [apex, np.mean(roots, axis=0)]
             ),
         }
-        shapes += [Markup(caption, np.insert(points, 2, frame or 0, axis=1)) for caption, points in drawn.items()]
+        shapes += [Markup(caption, on_frame(points, frame)) for caption, points in drawn.items()]
     return shapes
 
 
@@ -111,5 +110,4 @@ ANNOTATION = Annotation(
     refine=refine,
     clicks_by_frame=True,
     uncertainty=uncertainty,
-    check_case=read_case,
 )

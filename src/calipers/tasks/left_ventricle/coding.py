@@ -6,7 +6,8 @@ import numpy as np
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from calipers.tasks.coding import ML, MM, MM2, PERCENT, PIXELS, Anatomy, Coding, Figure, Finding, on_frame
+from calipers.tasks.annotation import on_frame
+from calipers.tasks.coding import ML, MM, MM2, PERCENT, PIXELS, Anatomy, Coding, Figure, Finding
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.transforms.contour_clicks import evenly_spaced
 
