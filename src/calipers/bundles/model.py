@@ -33,10 +33,13 @@ class Model:
         self.bundle = bundle
         self.device = device = device or best_device()
         self.weights_id = bundle.weights_sha256[:12]
-        threads = threads or core_count()
-        self._run = onnx_runner(bundle, threads) if device == "cpu" else torch_runner(bundle, device)
-        if device == "cpu" and min(threads, calls_at_once) > 1:
-            self._run = sharing_cores(self._run, onnx_runner(bundle, max(1, threads // calls_at_once)))
+        if device != "cpu":
+            self._run = torch_runner(bundle, device)
+            return
+        graphs, threads = load_graphs(bundle), threads or core_count()
+        self._run = onnx_runner(graphs, threads)
+        if min(threads, calls_at_once) > 1:
+            self._run = sharing_cores(self._run, onnx_runner(graphs, max(1, threads // calls_at_once)))
 
     @property
     def steps(self) -> Mapping[str, Any]:
@@ -52,7 +55,7 @@ class Model:
         return self._run(network, np.ascontiguousarray(batch, dtype=np.float32))
 
 
-def onnx_runner(bundle: Bundle, threads: int) -> Predict:
+def onnx_runner(graphs: Mapping[str, bytes], threads: int) -> Predict:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -62,7 +65,7 @@ def onnx_runner(bundle: Bundle, threads: int) -> Predict:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     sessions = {
         name: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        for name, graph in load_graphs(bundle).items()
+        for name, graph in graphs.items()
     }
     return lambda network, batch: sessions[network].run(None, {"image": batch})
 
