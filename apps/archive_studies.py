@@ -16,10 +16,10 @@ from typing import NamedTuple
 from calipers.apps.archive import Archive, ArchiveError
 from calipers.apps.studies import Case, Studies
 from calipers.apps.workspace import NotFoundError, Workspace, read_cache
+from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_json
 from calipers.images import Image
-from calipers.tasks.task import Task
 
 _STUDY, _SERIES, _INSTANCE, _MODALITY, _INSTANCE_COUNT = "0020000D", "0020000E", "00080018", "00080060", "00201209"
 # A UID names a file here. Some archives hold UIDs with letters, which the standard forbids.

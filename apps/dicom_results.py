@@ -16,12 +16,11 @@ from calipers.apps.measurements import Measurements
 from calipers.apps.studies import Case, Studies
 from calipers.apps.submissions import read_submission
 from calipers.apps.workspace import NotFoundError, fingerprint
+from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.outputs.dicom_common import Author, save_instance
 from calipers.outputs.dicom_seg import segmentation
 from calipers.outputs.dicom_sr import measurement_report
-from calipers.tasks.annotation import annotation_of
-from calipers.tasks.task import Task
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ class DicomResults:
         mask = read_submission(label, image, self._task.labels)
         if not mask.any():
             return {}
-        result = annotation_of(self._task).measure_mask(image, mask)
+        result = self._task.measure_mask(image, mask)
         author = Author(credit.get("model", ""), credit.get("weights", ""), by_person=True)
         objects = {"seg": segmentation(self._task, image, result, mask, author)}
         if result.status != "declined":

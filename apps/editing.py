@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from calipers.core.annotation import Clicks, honour_clicks
 from calipers.errors import CalipersError
-from calipers.tasks.annotation import Clicks, honour_clicks
 from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, local
 from calipers.transforms.contours import fill_contour, subpixel_contour
 

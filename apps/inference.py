@@ -19,14 +19,14 @@ from pydantic import BaseModel, Field, FiniteFloat
 from calipers.apps.measurements import reported
 from calipers.apps.served_model import ServedModel, signature
 from calipers.apps.submissions import Segment, read_submission
-from calipers.bundles.model import Model
+from calipers.core.annotation import Clicks, mask_or_empty
+from calipers.core.result import Result
+from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.images.volumes import write_nifti, write_nrrd
 from calipers.outputs.markups import markups_document
-from calipers.tasks.annotation import Clicks, annotation_of, mask_or_empty
-from calipers.tasks.result import Result
-from calipers.tasks.task import Task
+from calipers.runtime.model import Model
 
 MAX_CLICKS = 200
 _CACHE_BYTES = 512 * 2**20
@@ -60,7 +60,7 @@ class Predictions:
         with self._lock:
             entry = self._results.get(key)
         if entry is None:
-            entry = image, self._task.measure(image, model)
+            entry = image, model.measure(image)
             with self._lock:
                 self._results[key] = entry
         return entry[1]
@@ -105,7 +105,7 @@ class ClickRefinement(_Served):
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         image, options, model = request["image"], request["options"], self._served.model()
         clicks = self._clicks(options, image)
-        annotation, result = annotation_of(self._task), self._predictions.of(image, model)
+        annotation, result = self._task.annotation, self._predictions.of(image, model)
         if not annotation.clicks_by_frame:
             mask = annotation.refine(image, model, result, clicks)
         else:
@@ -141,11 +141,11 @@ class Measurement(_Served):
     kind, purpose = InferType.SCRIBBLES, "Measure the segments as they are now, and draw the measurements"
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-        image, annotation = request["image"], annotation_of(self._task)
+        image, annotation = request["image"], self._task.annotation
         if request["label_file"] is None:
             raise CalipersError("send the mask to measure as the file 'label'")
         mask = read_submission(request["label_file"], image, self._task.labels, request["options"].label_info)
-        result = annotation.measure_mask(image, mask)
+        result = self._task.measure_mask(image, mask)
         if not result.measured:
             raise CalipersError(f"nothing was measured: {result.reason}")
         path = _reply_path(".mrk.json")

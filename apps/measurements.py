@@ -12,12 +12,11 @@ from calipers.apps.labels import FINAL, LabelStore
 from calipers.apps.studies import Case, Studies
 from calipers.apps.submissions import read_submission
 from calipers.apps.workspace import digest, fingerprint, read_cache
+from calipers.core.result import Result
+from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_json
-from calipers.outputs.table import open_table
-from calipers.tasks.annotation import annotation_of
-from calipers.tasks.result import Result
-from calipers.tasks.task import Task
+from calipers.tables.writing import open_table
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +27,7 @@ _CREDIT_COLUMNS = ("annotator", "model", "weights")
 def reported(task: Task, result: Result) -> dict[str, Any]:
     """A result for a client: a summary in words, then the figures that are known."""
     values = result.values((*_COMMON_COLUMNS, *task.columns))
-    return {"summary": task.headline(result) if result.measured else result.reason} | {
+    return {"summary": result.headline() if result.measured else result.reason} | {
         name: value for name, value in values.items() if value is not None
     }
 
@@ -73,7 +72,7 @@ class Measurements:
     def _measure(self, case: Case, label: Path) -> dict[str, Any]:
         try:
             image = self._studies.image(case)
-            result = annotation_of(self._task).measure_mask(image, read_submission(label, image, self._task.labels))
+            result = self._task.measure_mask(image, read_submission(label, image, self._task.labels))
         except Exception as error:  # the label is saved, and the annotator must hear so
             if not isinstance(error, CalipersError):
                 logger.exception("Measuring %r failed", case.id)

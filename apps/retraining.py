@@ -22,14 +22,14 @@ from calipers.apps.studies import Case, Studies
 from calipers.apps.submissions import read_submission
 from calipers.apps.workspace import read_cache, read_json
 from calipers.bundles.bundle import Bundle
-from calipers.bundles.model import Model
+from calipers.core.annotation import mask_or_empty
+from calipers.core.task import Task
+from calipers.datasets.pairs import patients_of
 from calipers.errors import CalipersError
 from calipers.files import write_json
 from calipers.images import read_image, read_mask
 from calipers.images.volumes import write_nifti
-from calipers.tasks.annotation import annotation_of, mask_or_empty
-from calipers.tasks.pairs import patients_of
-from calipers.tasks.task import Task
+from calipers.runtime.model import Model
 from calipers.training.recipes import recipe_files, train_bundle
 
 _RECIPE = "fine-tune"
@@ -123,7 +123,7 @@ class Retraining(TrainTask):
             "validate#dataset#data": [],  # the whole pipeline judges, below
         }
         train_bundle(incumbent.bundle, scratch, candidate, _RECIPE, overrides)
-        after = self._dice(self._task.load(Bundle.read(candidate)), judges)
+        after = self._dice(Model(self._task, Bundle.read(candidate)), judges)
         scores = f"Dice on {len(judges)} held-out case(s) was {before:.4f} before and {after:.4f} after"
         if after > before:
             candidate.rename(version)
@@ -162,8 +162,8 @@ class Retraining(TrainTask):
         scores = []
         for case in cases:
             image = self._studies.calibrate(read_image(case["image"]))
-            predicted = mask_or_empty(self._task.measure(image, model), image)
-            scores.append(annotation_of(self._task).dice(image, predicted, read_mask(case["label"], image)))
+            predicted = mask_or_empty(model.measure(image), image)
+            scores.append(self._task.annotation.dice(image, predicted, read_mask(case["label"], image)))
         return float(np.mean(scores))
 
     def _show_progress(self, status: Mapping[str, float]) -> None:

@@ -12,11 +12,10 @@ from calipers.apps.labels import LabelStore
 from calipers.apps.served_model import ServedModel
 from calipers.apps.studies import Case, Studies
 from calipers.apps.workspace import fingerprint, read_cache
-from calipers.bundles.model import Model
+from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import write_json
-from calipers.tasks.annotation import annotation_of
-from calipers.tasks.task import Task
+from calipers.runtime.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +70,7 @@ class Scores:
         missing = [case for case, key in keys.items() if table.get(case.id, [None])[0] != key]
         if not missing:
             return
-        model = self._task.load(served.bundle, cores=1)  # the other cores are for the annotators
+        model = Model(self._task, served.bundle, cores=1)  # the other cores are for the annotators
         saved_at = time.monotonic()
         for case in missing:
             table[case.id] = keys[case], self._score(case, model)
@@ -85,7 +84,7 @@ class Scores:
     def _score(self, case: Case, model: Model) -> float:
         try:
             image = self._studies.read(case)
-            return float(annotation_of(self._task).uncertainty(image, model, self._task.measure(image, model)))
+            return float(self._task.annotation.uncertainty(image, model, model.measure(image)))
         except Exception as error:
             logger.warning("%r cannot be scored: %s", case.id, error, exc_info=not isinstance(error, CalipersError))
             return UNUSABLE

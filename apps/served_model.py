@@ -8,10 +8,10 @@ from typing import Any
 
 from calipers.apps.workspace import digest, read_json
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
-from calipers.bundles.model import Model
+from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import write_json
-from calipers.tasks.task import Task
+from calipers.runtime.model import Model
 
 
 class ServedModel:
@@ -35,7 +35,7 @@ class ServedModel:
         with self._lock:
             folder = self.current_folder
             if self._loaded is None or self._loaded.bundle.folder != folder:
-                self._loaded = self._task.load(Bundle.read(folder))
+                self._loaded = Model(self._task, Bundle.read(folder))
             return self._loaded
 
     def next_folder(self) -> Path:

@@ -14,6 +14,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from calipers.apps.workspace import NotFoundError, Workspace, digest, file_name_for, fingerprint, read_json
+from calipers.core.task import Task
 from calipers.errors import CalipersError, errors_about
 from calipers.files import replacing, write_json
 from calipers.images import Image, find_inputs, image_stem, read_image
@@ -21,7 +22,6 @@ from calipers.images.finding import LABELS_MARKER
 from calipers.images.formats import image_suffix
 from calipers.images.masks import on_grid_of
 from calipers.images.volumes import write_nrrd
-from calipers.tasks.task import Task
 
 # 3D Slicer reverses the slices of a left-handed volume as it opens it, and then counts clicks from the other
 # end. So such a case is handed out already reversed, under an id with this ending.

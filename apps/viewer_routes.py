@@ -24,12 +24,11 @@ from calipers.apps.measurements import reported
 from calipers.apps.studies import Case
 from calipers.apps.submissions import read_submission
 from calipers.apps.workspace import fingerprint
+from calipers.core.annotation import Clicks, mask_or_empty
+from calipers.core.result import Result
 from calipers.errors import CalipersError
 from calipers.images.dicom_sources import source_frames
 from calipers.images.image import LPS_TO_RAS
-from calipers.tasks.annotation import Clicks, annotation_of, mask_or_empty
-from calipers.tasks.coding import coding_of
-from calipers.tasks.result import Result
 
 router = APIRouter(prefix="/viewer", dependencies=[USER])
 
@@ -90,7 +89,7 @@ class Opened:
 
     def figures(self, mask: np.ndarray, result: Result | None = None) -> dict[str, Any]:
         task = self.app.task
-        return {"figures": reported(task, result or annotation_of(task).measure_mask(self.image, mask))}
+        return {"figures": reported(task, result or task.measure_mask(self.image, mask))}
 
     def to_grid(self, points: Any) -> np.ndarray:
         return _transformed(np.reshape(points, (-1, 3)), np.linalg.inv(self._to_viewer))
@@ -122,10 +121,7 @@ Sent = Annotated[Work, Depends(_work)]
 def open_case(opened: Open) -> JSONResponse:
     """What the browser needs to start, with the submitted label or the pre-label if there is one."""
     app, case = opened.app, opened.case
-    anatomy = coding_of(app.task).anatomy
-    segments = [
-        {"name": name, "value": value, "colour": anatomy[name].colour} for name, value in app.task.labels.items()
-    ]
+    segments = [{"name": label.name, "value": label.value, "colour": label.colour} for label in app.task.segments]
     unsent = bool(app.outbox and case.id in app.outbox.unsent())
     about = {"names": [*opened.frame_names], "volume": opened.is_volume, "segments": segments, "unsent": unsent}
     app.leases.take([case], "")
@@ -152,7 +148,7 @@ def measure(opened: Open, work: Sent) -> Any:
 def click(opened: Open, work: Sent) -> JSONResponse:
     """A click on the segment takes that spot out of it, and a click beside it takes the spot in."""
     app, image, mask = opened.app, opened.image, opened.mask(work)
-    annotation, served = annotation_of(app.task), app.served[0]
+    annotation, served = app.task.annotation, app.served[0]
     points = np.rint(opened.to_grid([*(earlier.point for earlier in work.clicks), work.point]))
     if ((points < 0) | (points >= mask.shape[::-1])).any():
         raise CalipersError("the click is outside the image")

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from calipers.bundles.bundle import Bundle
-from calipers.bundles.model import Model
+from calipers.core.scores import mean_with_interval
+from calipers.runtime.model import Model
 from calipers.tasks.fetal_head.cases import labelled_cases
 from calipers.tasks.fetal_head.evaluation import score_case
-from calipers.tasks.scoring import mean_with_interval
 
 SEEDS = (0, 1)
 EPOCHS = 36

@@ -14,19 +14,19 @@ import cv2
 import numpy as np
 
 import calipers
-from calipers.bundles.model import Model
+from calipers.datasets.pairs import files_of_split
 from calipers.images import read_image
+from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.tasks.fetal_head.cases import labelled_cases
 from calipers.tasks.fetal_head.evaluation import score_case, summarise
-from calipers.tasks.pairs import files_of_split
 from calipers.transforms.ellipse import Ellipse
 
 TASK = get_task("fetal-head")
 
 
 def report_hc18(data, name):
-    model = Model(TASK.bundle(name))
+    model = Model(TASK, TASK.bundle(name))
     rows = [score_case(case, model)[0] for case in labelled_cases(data / "hc18/val")]
     summary = summarise(rows)
     print("hc18/val:", dict(Counter(row["status"] for row in rows)))

@@ -11,9 +11,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calipers.bundles.model import Model
+from calipers.core.annotation import Clicks, label_dice, mask_or_empty
+from calipers.runtime.model import Model
 from calipers.tasks import get_task
-from calipers.tasks.annotation import Clicks, annotation_of, label_dice, mask_or_empty
 from calipers.tasks.fetal_head import cases as heads
 from calipers.tasks.left_ventricle import cases as ventricles
 
@@ -51,8 +51,8 @@ def shortfalls_by_click(refine, image, model, result, truth):
 
 def report(task_name, cases):
     task = get_task(task_name)
-    model, annotation = Model(task.bundle()), annotation_of(task)
-    runs = [(image, model, task.measure(image, model), truth) for image, truth in cases]
+    model, annotation = Model(task), task.annotation
+    runs = [(image, model, model.measure(image), truth) for image, truth in cases]
     lost = np.array([shortfall(mask_or_empty(result, image)[0], truth) for image, _, result, truth in runs])
     scores = np.array([annotation.uncertainty(*run[:3]) for run in runs])
     worst, flagged = np.argsort(-lost)[: round(len(runs) / 10)], np.argsort(-scores)[: round(len(runs) / 5)]

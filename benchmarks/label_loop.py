@@ -14,8 +14,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from calipers.bundles.bundle import Bundle
-from calipers.bundles.model import Model
-from calipers.tasks.annotation import annotation_of, label_dice, mask_or_empty
+from calipers.core.annotation import label_dice, mask_or_empty
+from calipers.runtime.model import Model
 from calipers.tasks.fetal_head import TASK
 from calipers.tasks.fetal_head.cases import labelled_cases, read_case
 from calipers.training.recipes import train_bundle
@@ -43,12 +43,12 @@ def trained(start, cases, seed, out):
             "train#trainer#pipeline_changes": {"steps#judge#decline_below": 0.0},
         }
         train_bundle(start.bundle if start else TASK.bundle(), out.parent, out, "scratch", overrides)
-    return Model(Bundle.read(out), threads=1)
+    return Model(TASK, Bundle.read(out), cores=1)
 
 
 def dice_percent(model, cases):
     scores = [
-        label_dice(mask_or_empty(TASK.measure(image, model), image), ellipse.mask(*image.pixels.shape[1:])[None])
+        label_dice(mask_or_empty(model.measure(image), image), ellipse.mask(*image.pixels.shape[1:])[None])
         for image, ellipse in map(read_case, cases)
     ]
     return 100 * float(np.mean(scores))
@@ -56,7 +56,7 @@ def dice_percent(model, cases):
 
 def uncertainty(model, case):
     image, _ = read_case({**case, "label": None})
-    return annotation_of(TASK).uncertainty(image, model, TASK.measure(image, model))
+    return TASK.annotation.uncertainty(image, model, model.measure(image))
 
 
 def curves_of(seed, pool, judges, work):

@@ -12,12 +12,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calipers.bundles.model import Model
+from calipers.core.scores import mean_with_interval
+from calipers.runtime.model import Model
 from calipers.tasks.left_ventricle import TASK
 from calipers.tasks.left_ventricle.cases import read_case
 from calipers.tasks.left_ventricle.evaluation import held_out_cases
-from calipers.tasks.left_ventricle.looking import look
-from calipers.tasks.scoring import mean_with_interval
+from calipers.tasks.left_ventricle.inferer import look
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter, size_filter
 from calipers.transforms.ventricle_keypoints import CAVITY, keypoints_from_mask
 
@@ -48,7 +48,7 @@ def main():
     arguments = parser.parse_args()
     cases = held_out_cases(arguments.data / "camus")
     for name in arguments.bundles:
-        model = Model(TASK.bundle(name))
+        model = Model(TASK, TASK.bundle(name))
         scores, errors_mm, in_pieces = defaultdict(list), [], 0
         for case in cases:
             image, (labels,) = read_case(case)

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 import calipers
+from calipers.datasets.pairs import files_of_split
 from calipers.images import Image, find_inputs
 from calipers.phantoms.left_ventricle import on_screen
 from calipers.tasks.left_ventricle.cases import read_case
 from calipers.tasks.left_ventricle.evaluation import held_out_cases, score_case, score_exams, summarise
-from calipers.tasks.pairs import files_of_split
 
 
 def inset(frame, mask, spacing_mm):

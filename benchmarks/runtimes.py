@@ -15,8 +15,9 @@ from pathlib import Path
 import onnxruntime
 import openvino
 
-from calipers.bundles.export import export_graphs
-from calipers.bundles.int8 import in_int8, network_inputs
+from calipers.runtime.export import export_graphs
+from calipers.runtime.int8 import in_int8, network_inputs
+from calipers.runtime.model import Model
 from calipers.tasks import get_task
 
 CALIBRATION_CALLS = 60
@@ -45,7 +46,7 @@ def main():
     parser.add_argument("--model")
     arguments = parser.parse_args()
     task = arguments.task
-    model = task.load(task.bundle(arguments.model), cores=1, device="cpu")
+    model = Model(task, task.bundle(arguments.model), cores=1, device="cpu")
     batches = {
         name: each[:: len(each) // CALIBRATION_CALLS + 1]
         for name, each in network_inputs(model, arguments.calibration).items()

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from calipers.bundles.model import Model
 from calipers.images import find_inputs, read_image
+from calipers.runtime.model import Model
 from calipers.tasks import get_task
 
 _FILES_SAMPLED = 10
@@ -52,7 +52,7 @@ def stock_seconds(task_name):
     with torch.inference_mode():
         forward = median_seconds(lambda: network.eval()(torch.rand(1, *shape)))
     if task_name == "carotid-wall":  # ONNX Runtime is the faster way to run it on whole slices
-        model = Model(get_task(task_name).bundle(), device="cpu")
+        model = Model(get_task(task_name), device="cpu")
         forward = min(
             forward, median_seconds(partial(model.predict, "segmenter", np.random.default_rng(0).random((1, *shape))))
         )
@@ -68,7 +68,7 @@ def stock_seconds(task_name):
 
 def eager_seconds(task_name, bundle_name, folder):
     """Seconds for one file in the bundle's own networks under eager PyTorch, with nothing else counted."""
-    from calipers.bundles.model import torch_runner
+    from calipers.runtime.model import torch_runner
 
     task = get_task(task_name)
     bundle, calls = task.bundle(bundle_name), _network_calls(task, bundle_name, find_inputs(folder)[0])
@@ -80,7 +80,7 @@ def network_cpu_seconds(task_name, bundle_name, folder):
     """The processor time that the networks take on the whole folder, from its first few files."""
     task = get_task(task_name)
     model, paths, spent = (
-        task.load(task.bundle(bundle_name), cores=1, device="cpu"),
+        Model(task, task.bundle(bundle_name), cores=1, device="cpu"),
         find_inputs(folder, task.reads_series),
         [],
     )
@@ -94,13 +94,13 @@ def network_cpu_seconds(task_name, bundle_name, folder):
 
     model.predict = timed
     for path in paths[:_FILES_SAMPLED]:
-        task.measure(read_image(path), model)
+        model.measure(read_image(path))
     return sum(spent) * len(paths) / len(paths[:_FILES_SAMPLED])
 
 
 def _network_calls(task, bundle_name, path):
-    model, calls = task.load(task.bundle(bundle_name), device="cpu"), []
+    model, calls = Model(task, task.bundle(bundle_name), device="cpu"), []
     predict = model.predict
     model.predict = lambda *call: (calls.append(call), predict(*call))[1]
-    task.measure(read_image(path), model)
+    model.measure(read_image(path))
     return calls

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -11,11 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from numpy.typing import ArrayLike
 
 from calipers.bundles.bundle import Bundle
-from calipers.bundles.model import Model
+from calipers.core.result import Result
 from calipers.images import Image, read_image
+from calipers.runtime.model import Model
 from calipers.tasks import get_task
-from calipers.tasks.result import Result
-from calipers.tasks.task import Point, Prompts
 
 if TYPE_CHECKING:
     from calipers.tasks.fetal_head.result import HeadResult
@@ -27,15 +25,14 @@ Source = str | PathLike[str] | ArrayLike | Image
 def measure(task: Literal["fetal-head"], image: Source, **options: Any) -> HeadResult: ...
 @overload
 def measure(task: str, image: Source, **options: Any) -> Result: ...
-def measure(  # type: ignore[misc]
+def measure(
     task: str,
     image: Source,
     *,
     spacing_mm: ArrayLike | None = None,
     model: str | Path | None = None,
-    age_days: float | None = None,
-    seeds: Sequence[Point] = (),
     device: str | None = None,
+    **options: Any,
 ) -> Result:
     """Outline and measure one image.
 
@@ -45,9 +42,8 @@ def measure(  # type: ignore[misc]
         spacing_mm: The pixel size, as one number, (x, y) or (x, y, between slices). It replaces the
             file's own. Without either, the result has pixels and ratios but no millimetres.
         model: A shipped bundle's name or a trained bundle's folder. It stays loaded between calls.
-        age_days: For the fetal head, a gestational age known from elsewhere, which gives the centile.
-        seeds: For the carotid wall, (column, row, slice) points in the lumens to follow.
         device: "cpu", or a torch device such as "cuda". By default, CUDA if it is there; `result.device` says.
+        options: The task's own, such as `age_days` for the fetal head and `seeds` for the carotid wall.
 
     Returns:
         The task's result: `status`, `reason`, `mask`, and an attribute for each column of results.csv.
@@ -56,8 +52,7 @@ def measure(  # type: ignore[misc]
         CalipersError: If the image or the model cannot be used.
     """
     chosen = get_task(task)
-    prompts = Prompts(seeds=tuple((i, j, k) for i, j, k in seeds), age_days=age_days)
-    chosen.check_prompts(prompts)
+    options = chosen.checked_options(options)
     bundle = chosen.bundle(model)
     loaded = _loaded(bundle.folder, _version(bundle), device)
     if isinstance(image, (str, PathLike)):
@@ -66,13 +61,13 @@ def measure(  # type: ignore[misc]
         image = Image.from_array(image)
     if spacing_mm is not None:
         image = image.with_spacing(spacing_mm, "given")
-    return chosen.measure(image, loaded, prompts)
+    return loaded.measure(image, **options)
 
 
 @lru_cache(maxsize=4)
 def _loaded(folder: Path, version: object, device: str | None) -> Model:
     bundle = Bundle.read(folder)
-    return get_task(bundle.task).load(bundle, device=device)
+    return Model(get_task(bundle.task), bundle, device=device)
 
 
 def _version(bundle: Bundle) -> object:

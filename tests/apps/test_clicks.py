@@ -3,17 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from calipers.bundles.model import Model
+from calipers.core.annotation import Clicks, label_dice
 from calipers.images import Image
 from calipers.phantoms.carotid_wall import neck_phantom
 from calipers.phantoms.fetal_head import random_head
+from calipers.runtime.model import Model
 from calipers.tasks import get_task
-from calipers.tasks.annotation import Clicks, label_dice
 from calipers.tasks.carotid_wall import annotation as carotid
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.result import CarotidResult
 from calipers.tasks.fetal_head import annotation as head
-from calipers.tasks.fetal_head.result import measure_ellipse
+from calipers.tasks.fetal_head.measuring import measure_ellipse
 from calipers.tasks.left_ventricle import annotation as ventricle
 from calipers.tasks.left_ventricle.outlines import trace
 from calipers.tasks.left_ventricle.result import VentricleResult
@@ -58,7 +58,7 @@ def test_a_click_stretches_the_head_and_leaves_it_an_ellipse():
         1 - label_dice(each, truth.mask(SIDE, SIDE)[None]) for each in (SHAPE.mask(SIDE, SIDE)[None], mask)
     )
     assert after < before / 2
-    assert head.measure_mask(IMAGE, mask).status == "ok"
+    assert get_task("fetal-head").measure_mask(IMAGE, mask).status == "ok"
 
 
 def test_a_click_that_agrees_changes_nothing():
@@ -75,7 +75,7 @@ def test_a_click_keeps_a_region_that_the_triangle_dropped():
 
 def test_a_cut_off_mask_is_measured_by_its_skull_alone():
     cut = Ellipse(45, 95, 60, 45, 0.2)
-    result = head.measure_mask(IMAGE, cut.mask(SIDE, SIDE)[None])
+    result = get_task("fetal-head").measure_mask(IMAGE, cut.mask(SIDE, SIDE)[None])
     assert result.hc_mm == pytest.approx(cut.perimeter / 2, rel=0.005)
     assert (result.status, "cut off" in result.reason) == ("review", True)
 
@@ -85,7 +85,7 @@ def test_a_click_chooses_between_the_heads_of_a_split_screen(side):
     halves = [random_head(seed, 300, 360) for seed in (1, 2)]
     image, task = Image.from_array(np.hstack([picture for picture, _ in halves])), get_task("fetal-head")
     wanted, other = (halves[index][1].scaled(1.0, (360 * index, 0)) for index in (side, 1 - side))
-    mask = head.refine(image, Model(task.bundle()), measure_ellipse(image, other), clicks_at(wanted.center))
+    mask = head.refine(image, Model(task), measure_ellipse(image, other), clicks_at(wanted.center))
     assert label_dice(mask[None], wanted.mask(300, 720)[None]) > 0.95
 
 
@@ -93,7 +93,7 @@ def test_a_click_chooses_between_the_heads_of_a_split_screen(side):
 def neck():
     """A phantom, its true result, and its left carotid's largest section."""
     phantom = neck_phantom(3, length_mm=30)
-    result = carotid.measure_mask(phantom.image, phantom.mask)
+    result = get_task("carotid-wall").measure_mask(phantom.image, phantom.mask)
     return phantom, result, max(result.carotids["left"].sections, key=lambda section: section.lumen_area)
 
 
@@ -105,7 +105,7 @@ def test_one_click_follows_a_vessel_that_was_missed(neck):
     phantom, truth, section = neck
     nothing = CarotidResult.of(AxialFrame.of(phantom.image), {}, ["missed"])
     clicks = Clicks(click_in(truth, section), np.empty((0, 3), int), 1)
-    mask = carotid.refine(phantom.image, Model(get_task("carotid-wall").bundle()), nothing, clicks)
+    mask = carotid.refine(phantom.image, Model(get_task("carotid-wall")), nothing, clicks)
     assert label_dice(mask == 1, truth.frame.paint(truth.carotids["left"].sections) == 1) > 0.85
 
 
@@ -127,5 +127,5 @@ def test_a_drawn_line_is_measured_along_its_middle():
     ring = SHAPE.mask(SIDE, SIDE) * 0
     for growth in (2, -2):
         ring ^= replace(SHAPE, semi_major=60 + growth, semi_minor=45 + growth).mask(SIDE, SIDE)
-    result = head.measure_mask(IMAGE, ring[None])
+    result = get_task("fetal-head").measure_mask(IMAGE, ring[None])
     assert (result.status, result.hc_px) == ("ok", pytest.approx(SHAPE.perimeter, rel=0.005))

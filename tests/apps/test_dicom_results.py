@@ -12,14 +12,13 @@ from dicom_readers import labels_by_source, report_groups, stacked, validator_er
 from pydicom import Dataset, uid
 
 from calipers.cli import main
+from calipers.core.result import Result
 from calipers.images import read_image, read_mask
 from calipers.images.dicom_writing import write_mr_series, write_ultrasound
 from calipers.outputs.dicom_common import Author
 from calipers.outputs.dicom_seg import segmentation
 from calipers.outputs.dicom_sr import measurement_report
 from calipers.tasks import get_task
-from calipers.tasks.annotation import annotation_of
-from calipers.tasks.result import Result
 
 pytestmark = pytest.mark.skipif(bool(dicom_readers.MISSING), reason=str(dicom_readers.MISSING))
 
@@ -191,7 +190,7 @@ def test_real_scanners_files_give_valid_results(real_data):
         down, across = np.ogrid[: image.pixels.shape[1], : image.pixels.shape[2]]
         mask = np.zeros(image.pixels.shape, np.uint8)
         mask[-1] = np.hypot(across - across.mean(), 1.3 * (down - down.mean())) < len(down) / 4
-        result = annotation_of(task).measure_mask(image, mask)
+        result = task.measure_mask(image, mask)
         seg = segmentation(task, image, result, mask, Author(by_person=True))
         report = measurement_report(task, image, result, Author(by_person=True))
         errors = [*validator_errors(seg), *validator_errors(report)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from calipers.apps.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
-from calipers.tasks.annotation import Clicks
+from calipers.core.annotation import Clicks
 
 DOWN, ACROSS = np.ogrid[:120, :160]
 NONE = np.empty((0, 3), int)

@@ -4,23 +4,25 @@ import numpy as np
 import pytest
 from tubes import Pipe, tube_scan
 
-from calipers.tasks.carotid_wall import TASK, find_and_measure
+from calipers.runtime.model import Model
+from calipers.tasks.carotid_wall import TASK
 from calipers.tasks.carotid_wall.following import Follower
 from calipers.tasks.carotid_wall.geometry import AxialFrame
-from calipers.tasks.carotid_wall.steps import Steps
+from calipers.tasks.carotid_wall.pipeline import find_and_measure
+from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.cross_sections import AxialVolume, View, standardise
 
 
 def follow_middle(pipe):
     """The sections of a 60 mm pipe, and how many the network was asked for."""
     volume = AxialFrame.of(tube_scan([pipe], size_mm=(60, 32, 32), noise=0.02)[0]).volume
-    model, calls = TASK.load(TASK.bundle()), []
+    model, calls = Model(TASK, TASK.bundle()), []
 
     def predict(network, batch):
         calls.append(network)
         return model.predict(network, batch)
 
-    (chain,) = Follower(volume, predict, Steps.read(model.steps)).follow(5, volume.middle)
+    (chain,) = Follower(volume, predict, Settings.read(model.steps)).follow(5, volume.middle)
     return chain, len(calls)
 
 
@@ -40,7 +42,7 @@ def test_a_short_stenosis_is_not_leapt_over():
 
 def test_results_do_not_depend_on_the_number_of_cores():
     image, _ = tube_scan([Pipe(18, forks=True), Pipe(-19, narrowing=0.4)], size_mm=(36, 32, 72))
-    one, many = (find_and_measure(image, TASK.load(TASK.bundle(), cores=cores)) for cores in (1, 8))
+    one, many = (find_and_measure(image, Model(TASK, TASK.bundle(), cores=cores)) for cores in (1, 8))
     assert one.slice_rows() == many.slice_rows()
 
 

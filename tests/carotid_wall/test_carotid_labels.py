@@ -114,7 +114,7 @@ def test_results_survive_the_trip_through_qvs(tmp_path, order, flips):
     write_mr_series(tmp_path, image.pixels, image.affine)
     image = read_image(tmp_path)
     result = measure_mask(image, mask if image.instance_numbers[0] == 1 else mask[::-1])
-    contours = read_cascade(write_cascade(image, result, tmp_path), result.frame)
+    contours = read_cascade(write_cascade(image, result, tmp_path)[0], result.frame)
     assert {each.vessel for each in contours} == {"ICAL", "ECAL", "ICAR"}
     assert len(contours) == len(result.sections)
     written, painted = LabelledScan(result.frame, contours).complete_mask(), result.frame.axial(result.mask)

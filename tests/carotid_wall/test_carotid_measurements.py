@@ -7,7 +7,7 @@ from tubes import Pipe, restored, tube_scan
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.tasks.carotid_wall import measure_mask
-from calipers.tasks.carotid_wall.measurements import Carotid
+from calipers.tasks.carotid_wall.morphometry import Carotid
 from calipers.transforms.vessel_branches import Branch
 from calipers.transforms.vessel_sections import ANGLES, Section
 

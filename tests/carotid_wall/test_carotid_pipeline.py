@@ -11,11 +11,12 @@ import pytest
 from tubes import Pipe, overlap, restored, tube_scan
 
 import calipers
-from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.images import Image, read_image, read_mask
 from calipers.images.dicom_writing import write_mr_series
-from calipers.tasks.carotid_wall import TASK, find_and_measure, measure_mask
+from calipers.runtime.model import Model
+from calipers.tasks.carotid_wall import TASK, measure_mask
+from calipers.tasks.carotid_wall.pipeline import find_and_measure
 
 PAIR = [Pipe(18, 1, radius=3.2, wall=2, lumen_shift=0.6), Pipe(-19, -2, radius=2.6, wall=1)]
 VEINS = [Pipe(29, 3, radius=5), Pipe(-29, radius=5.5)]
@@ -108,7 +109,7 @@ def test_a_seed_in_plain_tissue_is_declined():
 
 
 def test_a_model_that_has_seen_real_scans_can_pass():
-    model = Model(TASK.bundle())
+    model = Model(TASK)
     model.bundle = replace(model.bundle, pipeline={"steps": {**model.steps, "simulation_only": False}})
     assert find_and_measure(tube_scan(PAIR)[0], model).status == "ok"
 

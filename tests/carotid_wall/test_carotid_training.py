@@ -9,21 +9,21 @@ import torch
 from tubes import Pipe, tube_scan
 
 import calipers
-from calipers.bundles.model import Model
 from calipers.errors import CalipersError
 from calipers.phantoms.carotid_wall import neck_phantom
 from calipers.phantoms.neck_samples import simulate_samples
 from calipers.phantoms.neck_scanner import Scanner
 from calipers.phantoms.neck_shapes import Grid, Tube, union
+from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall import TASK
 from calipers.tasks.carotid_wall.cases import labelled_cases, read_case
-from calipers.tasks.carotid_wall.steps import Steps
+from calipers.tasks.carotid_wall.settings import Settings
 from calipers.training.carotid_wall.examples import CarotidExamples
 from calipers.training.carotid_wall.labelled import section_samples, wide_samples
 from calipers.training.recipes import train_bundle
 from calipers.transforms.vessel_sections_monai import NestedContourLabelsd
 
-STEPS = Steps.read(TASK.bundle().pipeline["steps"])
+STEPS = Settings.read(TASK.bundle().pipeline["steps"])
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +85,7 @@ def test_augmented_labels_stay_on_their_vessels(sparse_scans):
 
 
 def test_evaluation_does_not_count_unlabelled_vessels_against_a_model(sparse_scans, tmp_path):
-    figures = TASK.evaluate(sparse_scans, Model(TASK.bundle()), tmp_path)
+    figures = TASK.evaluate(sparse_scans, Model(TASK), tmp_path)
     assert (figures["cases"], figures["slices"], figures["slices_found"]) == (3, 24, 1)
     assert min(figures["lumen_dice"], figures["outer_dice"]) > 0.95
     assert 0.85 < figures["challenge_score"] <= 1

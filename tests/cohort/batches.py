@@ -16,7 +16,7 @@ HEAD_DICOM = HEADS / "synthetic_head_20_weeks.dcm"
 IN_PROCESSES = """
 import sys
 from calipers.cli import main
-from calipers.cohort import local
+from calipers.batch import local
 local._FIRST_LOOK_S = local._CPU_PROCESSES_PAY_S = 0
 local._BUSY_SHARE = 2
 local.core_count = lambda: 2

@@ -35,7 +35,7 @@ def test_torch_s_build_is_read_rightly():
 
 def test_the_device_is_told_and_can_be_forced(tmp_path, monkeypatch, capsys):
     assert calipers.measure("fetal-head", HEAD).device == machine.best_device()
-    monkeypatch.setattr("calipers.bundles.model.best_device", lambda: "cuda:99")
+    monkeypatch.setattr("calipers.runtime.model.best_device", lambda: "cuda:99")
     assert measure(tmp_path, HEAD) == 2
     assert measure(tmp_path, HEAD, "--device", "cpu") == 0
     output, errors = capsys.readouterr()

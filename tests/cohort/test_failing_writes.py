@@ -5,7 +5,7 @@ import pytest
 from batches import HEAD, HEAD_DICOM, cohort, files, measure, rows, start
 
 from calipers.outputs.exports import EXPORTS
-from calipers.outputs.table import open_table, write_table
+from calipers.tables.writing import open_table, write_table
 
 resource = pytest.importorskip("resource")
 

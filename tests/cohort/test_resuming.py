@@ -9,10 +9,10 @@ import psutil
 import pytest
 from batches import HEAD, HEARTS, TRUNK, cohort, files, measure, rows, start, wait_until, written_at
 
-from calipers import batch
+from calipers.batch import run as batch
+from calipers.batch.journal import JOURNAL_NAME, open_journal
 from calipers.bundles.bundle import SHIPPED_FOLDER
-from calipers.cohort.journal import JOURNAL_NAME, open_journal
-from calipers.outputs.saving import unique_stems
+from calipers.images.names import unique_stems
 
 EVERYTHING = ("--save", "mask,overlay,json,report")
 
@@ -147,7 +147,7 @@ def test_saving_other_kinds_keeps_the_files_that_still_hold(scan, tmp_path):
 def test_an_error_keeps_no_files_and_is_tried_again(scan, tmp_path, monkeypatch):
     measure(tmp_path / "out", scan, "--save", "mask")
     with monkeypatch.context() as patch:
-        patch.setattr("calipers.cohort.jobs.read_image", lambda path: 1 / 0)
+        patch.setattr("calipers.batch.jobs.read_image", lambda path: 1 / 0)
         assert measure(tmp_path / "out", scan) == 1
     assert list(files(tmp_path / "out")) == ["results.csv"]
     assert (measure(tmp_path / "out", scan), rows(tmp_path / "out")[0]["status"]) == (0, "ok")

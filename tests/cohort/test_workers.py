@@ -12,17 +12,19 @@ import psutil
 import pytest
 from batches import HEAD, HEARTS, IN_PROCESSES, arguments, cohort, files, measure, rows, start, wait_until
 
-from calipers import batch, machine
+from calipers import machine
+from calipers.batch import cluster, local
+from calipers.batch import run as batch
+from calipers.batch.dispatch import dispatch
+from calipers.batch.jobs import WORKER_DIED, Job, Outcome, failed
 from calipers.bundles.bundle import find_bundle
-from calipers.cohort import cluster, local
-from calipers.cohort.dispatch import dispatch
-from calipers.cohort.jobs import WORKER_DIED, Job, Outcome, failed
+from calipers.tasks import get_task
 
 SAVE = ("--save", "mask,report")
 
 
 def plan_for(name, out):
-    return batch._plan(find_bundle(name), batch.Settings(out=out, save=frozenset()))
+    return batch._plan(get_task(find_bundle(name).task), find_bundle(name), batch.Settings(out=out, save=frozenset()))
 
 
 def jobs_of(count, size_bytes=1):
@@ -115,7 +117,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(client, inputs, expe
     assert (status.result(), files(tmp_path)) == (1, expected)
     client.wait_for_workers(2)
     assert (
-        max(client.run(lambda: len(getattr(sys.modules.get("calipers.cohort.jobs"), "_worker_models", ""))).values())
+        max(client.run(lambda: len(getattr(sys.modules.get("calipers.batch.jobs"), "_worker_models", ""))).values())
         == 1
     )
 

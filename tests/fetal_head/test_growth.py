@@ -2,7 +2,7 @@ import pytest
 
 from calipers.images import Image
 from calipers.tasks.fetal_head import growth
-from calipers.tasks.fetal_head.result import measure_ellipse
+from calipers.tasks.fetal_head.measuring import measure_ellipse
 from calipers.transforms.ellipse import Ellipse
 
 
@@ -48,7 +48,7 @@ def test_unequal_pixels_can_swap_the_axes():
 
 
 def test_without_calibration_there_are_no_millimetres():
-    result = measure_ellipse(Image.from_array([[0] * 400] * 400), Ellipse(200, 200, 100, 50, 0), age_days=140)
+    result = measure_ellipse(Image.from_array([[0] * 400] * 400), Ellipse(200, 200, 100, 50, 0)).at_age(140)
     assert (result.hc_px, result.cephalic_index) == pytest.approx((484.4224, 50))
     assert {result.hc_mm, result.bpd_mm, result.ofd_mm, result.ga_days, result.hc_centile} == {None}
     assert result.spacing_source.startswith("none")

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import calipers
-from calipers.bundles.model import Model
+from calipers.datasets.pairs import files_of_split
 from calipers.images import find_inputs
+from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.tasks.fetal_head.cases import labelled_cases, read_case
 from calipers.tasks.fetal_head.evaluation import score_case, summarise
-from calipers.tasks.pairs import files_of_split
 from calipers.transforms.ellipse import Ellipse
 
 TASK = get_task("fetal-head")
@@ -35,7 +35,7 @@ def test_reference_ellipses_reproduce_hc18_s_table(real_data):
     [(TASK.bundles[0], 1, 97.9, 1.9), *((name, 5, 97.0, 2.8) for name in TASK.bundles[1:])],
 )
 def test_accuracy_on_hc18(real_data, name, every, dice, error_mm):
-    model = Model(TASK.bundle(name))
+    model = Model(TASK, TASK.bundle(name))
     summary = summarise([score_case(case, model)[0] for case in labelled_cases(real_data / "hc18/val")[::every]])
     assert summary["dice_percent"] > dice
     assert summary["hc_abs_error_mm"] < error_mm

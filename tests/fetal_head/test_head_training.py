@@ -12,10 +12,10 @@ from monai.bundle import run
 import calipers
 from calipers.bundles.weights import load_network
 from calipers.cli import main
+from calipers.core.scores import hausdorff, mean_with_interval
 from calipers.phantoms.fetal_head import random_head
 from calipers.tasks import get_task
 from calipers.tasks.fetal_head.cases import labelled_cases
-from calipers.tasks.scoring import hausdorff, mean_with_interval
 from calipers.training.fetal_head.examples import HeadExamples
 from calipers.training.recipes import train_bundle
 from calipers.transforms.ellipse import Ellipse

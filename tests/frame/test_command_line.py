@@ -13,8 +13,8 @@ import pytest
 
 import calipers
 from calipers.cli import main
-from calipers.cli.measure import age_days
 from calipers.cli.options import spacing
+from calipers.core.gestation import parse_age_days as age_days
 
 HEAD_PNG, HEAD_DICOM = "synthetic_head_16_weeks.png", "synthetic_head_20_weeks.dcm"
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calipers import CalipersError
+from calipers.datasets.pairs import find_pairs, patients_of
+from calipers.datasets.split import split_by_patient
 from calipers.images.dicom_writing import write_ultrasound
-from calipers.tasks.pairs import find_pairs, patients_of
-from calipers.training.split import split_by_patient
 
 
 def touch(folder, *names):

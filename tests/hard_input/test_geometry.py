@@ -13,7 +13,6 @@ from calipers.images.dicom_writing import write_mr_series, write_ultrasound
 from calipers.phantoms.fetal_head import random_head
 from calipers.samples import sample_folder
 from calipers.tasks import get_task
-from calipers.tasks.annotation import annotation_of
 
 seeded = settings(derandomize=True, deadline=None, max_examples=10, suppress_health_check=list(HealthCheck))
 FIGURES = {
@@ -35,7 +34,7 @@ def figures(task, result):
 
 
 def of_mask(task, image, mask):
-    return figures(task, annotation_of(get_task(task)).measure_mask(image, mask))
+    return figures(task, get_task(task).measure_mask(image, mask))
 
 
 def of_network(task, image):

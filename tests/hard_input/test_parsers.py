@@ -12,20 +12,20 @@ from hypothesis import strategies as st
 
 from calipers import CalipersError
 from calipers.cli import build_parser
+from calipers.datasets.manifest import read_manifest
+from calipers.datasets.pairs import files_of_split, patients_of
 from calipers.images import Image, SpacingTable, image_stem
 from calipers.images.finding import natural_key
 from calipers.images.formats import SUFFIXES
-from calipers.outputs.saving import unique_stems
-from calipers.tables import read_table
+from calipers.images.names import unique_stems
+from calipers.tables.reading import read_table
 from calipers.tasks.carotid_wall.cascade import read_cascade
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.left_ventricle.cases import labelled_cases
 from calipers.tasks.left_ventricle.exams import HeartExams
-from calipers.tasks.manifest import read_manifest
-from calipers.tasks.pairs import files_of_split, patients_of
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-PARSER = build_parser()
+PARSER = build_parser(["fetal-head"])
 SIZES_MM = st.floats(0.001, 10)
 NAMES = st.text(st.characters(codec="utf-8", exclude_characters="/\\\0"), min_size=1, max_size=20).filter(
     lambda name: name.strip(".")
@@ -38,7 +38,8 @@ def jumble(*pieces, separator=""):
 
 
 def option(name, text):
-    return getattr(PARSER.parse_args(["measure", "fetal-head", "a", "--out", "b", f"--{name}={text}"]), name)
+    parsed = PARSER.parse_args(["measure", "fetal-head", "a", "--out", "b", f"--{name}={text}"])
+    return getattr(parsed, {"age": "task option age_days"}.get(name, name))
 
 
 @seeded

@@ -2,7 +2,7 @@ import pytest
 
 from calipers.errors import CalipersError
 from calipers.images import SpacingTable
-from calipers.tables import spreadsheet_text
+from calipers.tables.reading import spreadsheet_text
 
 
 @pytest.fixture

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from calipers.core.result import Result
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip, draw_heart
 from calipers.tasks.left_ventricle import measure_mask
 from calipers.tasks.left_ventricle.exams import HeartExams
-from calipers.tasks.result import Result
 
 SCANNER = Scanner(shape=(200, 160), spacing_mm=0.7)
 WIDE, NARROW = Heart(), Heart(radius_mm=20)

@@ -12,11 +12,11 @@ import pytest
 
 import calipers
 from calipers.cli import main
+from calipers.core.scores import dice_percent
 from calipers.images import read_image, read_mask
 from calipers.phantoms.fetal_head import write_samples as write_heads
 from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip, on_screen
 from calipers.tasks.left_ventricle import measure_mask
-from calipers.tasks.scoring import dice_percent
 
 SCANNER = Scanner(shape=(240, 288), spacing_mm=0.7)
 PHASES = np.arange(-3, 46) / 30

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import calipers
+from calipers.core.scores import dice_percent
+from calipers.datasets.pairs import files_of_split
 from calipers.images import find_inputs, read_image, read_mask
 from calipers.tasks.left_ventricle import measure_mask
 from calipers.tasks.left_ventricle.cases import labelled_cases, read_case
 from calipers.tasks.left_ventricle.evaluation import held_out_cases, score_case
-from calipers.tasks.pairs import files_of_split
-from calipers.tasks.scoring import dice_percent
 
 PORTABLE_CLIP = "examples_ybr_color.dcm"
 

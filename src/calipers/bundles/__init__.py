@@ -1,1 +1,1 @@
-"""MONAI bundles: finding them, their weights and graphs, and running their networks."""
+"""MONAI bundles on disk: their configs and their weights."""

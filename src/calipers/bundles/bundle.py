@@ -75,11 +75,11 @@ def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED_FOLDER.glob("*/configs"))
 
 
-def find_bundle(name_or_folder: str | Path, known_names: Sequence[str] = ()) -> Bundle:
+def find_bundle(name_or_folder: str | Path, known_names: Sequence[str] = (), shipped: Path = SHIPPED_FOLDER) -> Bundle:
     """A shipped bundle by its name, or any bundle by its folder. "./name" means the folder."""
     is_name = isinstance(name_or_folder, str) and name_or_folder.isidentifier()
-    if is_name and (SHIPPED_FOLDER / name_or_folder / "configs").is_dir():
-        return Bundle.read(SHIPPED_FOLDER / name_or_folder)
+    if is_name and (shipped / name_or_folder / "configs").is_dir():
+        return Bundle.read(shipped / name_or_folder)
     if not Path(name_or_folder).is_dir():
         raise CalipersError(f"there is no model {str(name_or_folder)!r}; give a folder or {', '.join(known_names)}")
     return Bundle.read(name_or_folder)

@@ -13,8 +13,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from calipers.bundles.archive import write_archive
     from calipers.bundles.bundle import find_bundle, shipped_names
+    from calipers.monai.zips import write_archive
 
     bundle, out = find_bundle(arguments.model, shipped_names()), arguments.out
     path = out if out.suffix.lower() == ".zip" else out / f"{bundle.name}.zip"

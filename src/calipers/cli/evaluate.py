@@ -21,7 +21,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from calipers.evaluation import evaluate_models, format_comparison
+    from calipers.evaluation.comparison import evaluate_models, format_comparison
 
     task = get_task(arguments.task)
     bundles = [task.bundle(name) for name in arguments.model or [None]]

@@ -12,7 +12,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from calipers.bundles.bundle import Bundle
-    from calipers.bundles.graphs import write_graphs
+    from calipers.runtime.graphs import write_graphs
 
     bundle = Bundle.read(arguments.bundle)
     write_graphs(bundle)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from calipers.cli.options import DEVICE_HELP, MODEL_HELP, add_spacing, add_task
+from calipers.cli.options import DEVICE_HELP, MODEL_HELP, add_spacing, add_task, explaining
 from calipers.tasks import get_task
+
+_OPTION_PREFIX = "task option "  # keeps a task's names apart from ours
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -28,17 +29,28 @@ def add_options(parser: ArgumentParser) -> None:
         metavar="KINDS",
         help="none, or a list from mask,overlay,json,seg,sr,markups,report (default: mask,overlay)",
     )
-    add("--age", type=age_days, metavar="WEEKS", help="fetal-head: the known age, such as 20+3; gives the centile")
     add("--exams", type=Path, metavar="TABLE", help="left-ventricle: groups views; columns exam, file, view, phase")
-    add("--seed", type=point, action="append", default=[], metavar="I,J,K", help="carotid-wall: a voxel in a lumen")
     add("--device", help=DEVICE_HELP)
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler to run on, such as tcp://host:8786")
 
 
+def add_task_options(parser: ArgumentParser, task_name: str) -> None:
+    task = get_task(task_name)
+    group = parser.add_argument_group(task.name, f"Measures the {task.structure}.")
+    for option in task.options:
+        group.add_argument(
+            option.flag,
+            dest=_OPTION_PREFIX + option.name,
+            type=explaining(option.parse),
+            action="append" if option.repeated else "store",
+            metavar=option.metavar,
+            help=option.help,
+        )
+
+
 def run(arguments: Namespace) -> int:
-    from calipers.batch import Settings, list_inputs, measure_batch
+    from calipers.batch.run import Settings, list_inputs, measure_batch
     from calipers.outputs.saving import DEFAULT_SAVE, parse_save
-    from calipers.tasks.task import Prompts
 
     task = get_task(arguments.task)
     settings = Settings(
@@ -47,7 +59,11 @@ def run(arguments: Namespace) -> int:
         spacing_mm=arguments.spacing,
         spacing_csv=arguments.spacing_csv,
         exams=arguments.exams,
-        prompts=Prompts(seeds=tuple(arguments.seed), age_days=arguments.age),
+        options={
+            name.removeprefix(_OPTION_PREFIX): value
+            for name, value in vars(arguments).items()
+            if name.startswith(_OPTION_PREFIX)
+        },
         device=arguments.device,
         cluster=arguments.cluster,
     )
@@ -55,17 +71,3 @@ def run(arguments: Namespace) -> int:
     summary = measure_batch(task, bundle, list_inputs(task, arguments.inputs, arguments.out), settings)
     print(summary)
     return 1 if summary.faults else 0
-
-
-def age_days(text: str) -> float:
-    if match := re.fullmatch(r"(\d{1,2})\s*(?:\+|w\s*\+?)\s*([0-6])d?", text.strip().lower()):
-        return 7.0 * int(match[1]) + int(match[2])
-    if re.fullmatch(r"\d{1,2}w?", text.strip().lower()):
-        return 7.0 * int(text.strip().lower().removesuffix("w"))
-    # Clinics write 20.3 both for 20.3 weeks and for 20 weeks and 3 days.
-    raise ArgumentTypeError(f"give whole weeks or weeks+days, such as 20 or 20+3, not {text!r}")
-
-
-def point(text: str) -> tuple[float, float, float]:
-    column, row, slice_ = map(float, text.split(","))
-    return column, row, slice_

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 from pathlib import Path
-
-from calipers.tasks import task_names
+from typing import Any
 
 MODEL_HELP = "a shipped bundle's name or a trained bundle's folder (default: the task's own)"
 DEVICE_HELP = "cpu, or a torch device such as cuda (default: cuda if there is one)"
 
 
 def add_task(parser: ArgumentParser) -> None:
-    parser.add_argument("task", choices=task_names(), metavar="TASK", help=", ".join(task_names()))
+    parser.add_argument("task", metavar="TASK", help="such as fetal-head; `calipers measure --help` lists them")
+
+
+def explaining(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """`parse` for argparse, which shows only its own exception's message."""
+
+    def parse_argument(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise ArgumentTypeError(str(error)) from error
+
+    return parse_argument
 
 
 def add_spacing(parser: ArgumentParser) -> None:

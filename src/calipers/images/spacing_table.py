@@ -14,7 +14,7 @@ from calipers.errors import CalipersError
 from calipers.images.calibration import Spacing, same_scale
 from calipers.images.formats import image_stem, image_suffix
 from calipers.images.image import Image
-from calipers.tables import Row, read_table
+from calipers.tables.reading import Row, read_table
 
 TABLE_SOURCE = "spacing table"
 FILE_HEADINGS = ("filename", "image", "image name", "image file", "path", "file path", "image path", "name")

@@ -13,11 +13,11 @@ from pydicom import DataElement, Dataset, config, uid
 from pydicom.datadict import dictionary_VR
 
 from calipers import __version__
+from calipers.core.result import Result
+from calipers.core.task import Task
 from calipers.files import replacing
 from calipers.images import dicom_tags as tags
 from calipers.images.dicom_sources import SourceFrame
-from calipers.tasks.result import Result
-from calipers.tasks.task import Task
 
 PRODUCT = "Calipers"
 _LONG_STRING_BYTES = 64

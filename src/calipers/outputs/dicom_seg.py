@@ -9,18 +9,18 @@ import highdicom
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
 from pydicom.tag import Tag
 from pydicom.valuerep import format_number_as_ds
 
+from calipers.core.result import Result
+from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.images import Image, voxel_sizes
 from calipers.images import dicom_tags as tags
 from calipers.images.dicom_sources import SourceFrame, source_frames
 from calipers.images.image import LPS_TO_RAS
 from calipers.outputs.dicom_common import Author, identity_of, long_string, new_instance, stable_uid, with_names
-from calipers.tasks.coding import coding_of
-from calipers.tasks.result import Result
-from calipers.tasks.task import Task
 
 # Where a segment's plane lies: (label value, index into the image's frames or slices).
 Plane = tuple[int, int]
@@ -64,21 +64,20 @@ def segmentation(task: Task, image: Image, result: Result, mask: np.ndarray, aut
 def _segments(task: Task, author: Author, source: SourceFrame) -> list[highdicom.seg.SegmentDescription]:
     kind = "MANUAL" if not author.model else "SEMIAUTOMATIC" if author.by_person else "AUTOMATIC"
     algorithm = highdicom.AlgorithmIdentificationSequence(family=codes.DCM.ArtificialIntelligence, **author.algorithm)
-    anatomy = coding_of(task).anatomy
     return [
         highdicom.seg.SegmentDescription(
-            segment_number=value,
-            segment_label=name,
-            segmented_property_category=anatomy[name].category,
-            segmented_property_type=anatomy[name].kind,
+            segment_number=label.value,
+            segment_label=label.name,
+            segmented_property_category=codes.SCT.AnatomicalStructure,
+            segmented_property_type=Code(*label.code),
             algorithm_type=kind,
             algorithm_identification=algorithm if author.model else None,
-            tracking_id=name,
-            tracking_uid=stable_uid(source.instance_uid, task.name, name),
-            anatomic_regions=[region] if (region := anatomy[name].region) else None,
-            display_color=highdicom.color.CIELabColor.from_rgb(*anatomy[name].colour),
+            tracking_id=label.name,
+            tracking_uid=stable_uid(source.instance_uid, task.name, label.name),
+            anatomic_regions=[Code(*label.region)] if label.region else None,
+            display_color=highdicom.color.CIELabColor.from_rgb(*label.colour),
         )
-        for name, value in task.labels.items()
+        for label in task.segments
     ]
 
 

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset
+from pydicom.sr import coding
 from pydicom.sr.codedict import codes
 
 from calipers import __version__
+from calipers.core.measurement import PIXELS, Code, Measurement
+from calipers.core.result import Result
+from calipers.core.task import Task
 from calipers.images import Image
 from calipers.images.dicom_sources import SourceFrame, source_frames
 from calipers.outputs.dicom_common import PRODUCT, Author, identity_of, new_instance, stable_uid, with_names
-from calipers.tasks.coding import Figure, Finding, coding_of
-from calipers.tasks.result import Result
-from calipers.tasks.task import Task
 
 
 def measurement_report(
@@ -25,14 +27,16 @@ def measurement_report(
 
     `replaces` is an earlier report on the same image, which this one names as its predecessor.
     """
-    coding, sources = coding_of(task), source_frames(image)
+    sources = source_frames(image)
     device = sr.DeviceObserverIdentifyingAttributes(
         stable_uid(__version__), PRODUCT, PRODUCT, f"{PRODUCT} {__version__}"
     )
     report = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
-        procedure_reported=coding.procedure,
-        imaging_measurements=[_group(finding, result, author, sources) for finding in coding.findings(result)],
+        procedure_reported=_concept(task.procedure),
+        imaging_measurements=[
+            _group(task, side, figures, result, author, sources) for side, figures in _by_side(result).items()
+        ],
     )
     instances = {source.instance_uid: source for source in sources}.values()
     dataset = sr.ComprehensiveSR(
@@ -49,15 +53,30 @@ def measurement_report(
     return with_names(dataset, sources[0])
 
 
+def _by_side(result: Result) -> dict[Code | None, list[Measurement]]:
+    """The known measurements that have a code. Pixels are reported only where there are no millimetres."""
+    known = [each for each in result.measurements().values() if each.code and getattr(result, each.name) is not None]
+    if any(each.unit.needs_calibration for each in known):
+        known = [each for each in known if each.unit != PIXELS]
+    sides = dict.fromkeys(each.side for each in known) or {None: None}
+    return {side: [each for each in known if each.side == side] for side in sides}
+
+
 def _group(
-    finding: Finding, result: Result, author: Author, sources: Sequence[SourceFrame]
+    task: Task,
+    side: Code | None,
+    figures: Sequence[Measurement],
+    result: Result,
+    author: Author,
+    sources: Sequence[SourceFrame],
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     instances = {source.instance_uid: source.header.SOPClassUID for source in sources}
+    name = f"{side.meaning} {task.structure}" if side else task.structure.capitalize()
     group = sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(stable_uid(sources[0].instance_uid, finding.name), finding.name),
-        finding_sites=[sr.FindingSite(finding.site, laterality=finding.side)],
+        tracking_identifier=sr.TrackingIdentifier(stable_uid(sources[0].instance_uid, name), name),
+        finding_sites=[sr.FindingSite(_concept(task.site), laterality=_concept(side))],
         algorithm_id=sr.AlgorithmIdentification(**author.algorithm),
-        measurements=[_measurement(figure, sources) for figure in finding.figures if figure.value is not None],
+        measurements=[_measurement(figure, result, sources) for figure in figures],
         source_images=[sr.SourceImageForMeasurementGroup(kind, instance) for instance, kind in instances.items()],
     )
     remarks = [
@@ -72,16 +91,20 @@ def _group(
     return group
 
 
-def _measurement(figure: Figure, sources: Sequence[SourceFrame]) -> sr.Measurement:
-    assert figure.value is not None
+def _measurement(figure: Measurement, result: Result, sources: Sequence[SourceFrame]) -> sr.Measurement:
+    points = result.taken_at(figure.name)
     return sr.Measurement(
-        name=figure.name,
-        value=round(float(figure.value), 4),  # as in results.csv
-        unit=figure.unit,
-        method=figure.method,
-        derivation=figure.derivation,
-        referenced_coordinates=None if figure.drawn is None else [_coordinates(figure.drawn, sources)],
+        name=_concept(figure.code),
+        value=round(float(getattr(result, figure.name)), 4),  # as in results.csv
+        unit=coding.Code(figure.unit.symbol, "UCUM", figure.unit.name),
+        method=_concept(figure.method),
+        derivation=_concept(figure.derivation),
+        referenced_coordinates=None if points is None else [_coordinates(points, sources)],
     )
+
+
+def _concept(code: Code | None) -> Any:
+    return code and coding.Code(*code)
 
 
 def _coordinates(points: np.ndarray, sources: Sequence[SourceFrame]) -> sr.CoordinatesForMeasurement:

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from calipers.core.annotation import mask_or_empty
+from calipers.core.result import Result
+from calipers.core.task import Task
 from calipers.files import write_json
 from calipers.images import Image
-from calipers.tasks.annotation import annotation_of, mask_or_empty
-from calipers.tasks.result import Result
-from calipers.tasks.task import Task
 
 
 def write_segmentation(task: Task, image: Image, result: Result, stem: Path) -> Path:
@@ -34,7 +34,7 @@ def write_markups(task: Task, image: Image, result: Result, stem: Path) -> Path:
     from calipers.outputs.markups import markups_document
 
     path = Path(f"{stem}.mrk.json")
-    write_json(path, markups_document(annotation_of(task).markups(image, result), image.affine))
+    write_json(path, markups_document(task.annotation.markups(image, result), image.affine))
     return path
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from calipers.core.annotation import Markup
 from calipers.images.image import LPS_TO_RAS
-from calipers.tasks.annotation import Markup
 
 _SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from calipers import __version__
+from calipers.core.task import ReportFigure
 from calipers.files import replacing
 from calipers.outputs import saving
-from calipers.outputs.figures import Figure
 from calipers.outputs.summary import Summary
 
 MAX_PICTURED = 200
@@ -30,7 +30,9 @@ class Case:
     figures: Path | None
 
 
-def write_report(facts: Mapping[str, str], summary: Summary, overview: Sequence[Figure], cases: Iterable[Case]) -> Path:
+def write_report(
+    facts: Mapping[str, str], summary: Summary, overview: Sequence[ReportFigure], cases: Iterable[Case]
+) -> Path:
     """The page holds no date, so the same results always give the same page."""
     import jinja2
 

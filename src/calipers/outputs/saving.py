@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from calipers.core.result import Result
+from calipers.core.task import Task
+from calipers.drawing.plain import pictures_of, write_declined_overlay
 from calipers.errors import CalipersError
 from calipers.files import write_bytes, write_json
-from calipers.images import Image, image_stem, write_mask
+from calipers.images import Image, write_mask
 from calipers.outputs.exports import EXPORTS
 from calipers.outputs.faults import describe, disk_fault
-from calipers.tasks.result import Result
-from calipers.tasks.task import Task
 
 DEFAULT_SAVE = "mask,overlay"
 TABLE_NAME = "results.csv"
@@ -26,7 +27,6 @@ TABLES = "tables"  # a task's own tables are saved whatever `--save` says
 _FOLDERS = {"mask": "masks", "overlay": "overlays", REPORT: "report-figures"}
 _ENDINGS = {"mask": (".png", ".nii.gz"), "json": (".json",), REPORT: (".json",)}
 _EXPORT_ENDINGS = (".dcm", ".mrk.json")
-_MAX_STEM_BYTES = 200
 
 _Writer = Callable[[Path], Path | list[Path]]
 
@@ -57,12 +57,15 @@ def output_folders(task: Task, out: Path) -> list[Path]:
 
 def reserved_kinds(task: Task) -> set[str]:
     """The kinds whose folders belong to any run, whether or not it saves them."""
-    return {"mask", "overlay", "json", TABLES, *(task.extra_outputs or {})}
+    return {"mask", "overlay", "json", TABLES, *task.outputs}
 
 
 def file_endings(task: Task, kind: str) -> tuple[str, ...]:
     """What follows the stem in the names of a kind's files. Nothing does in the name of a folder."""
-    return _EXPORT_ENDINGS if kind in EXPORTS else _ENDINGS.get(kind) or task.file_endings.get(kind, ())
+    if kind in EXPORTS:
+        return _EXPORT_ENDINGS
+    own = {"overlay": pictures_of(task).overlay, **task.outputs}
+    return own[kind].endings if kind in own else _ENDINGS.get(kind, ())
 
 
 def table_columns(task: Task) -> list[str]:
@@ -72,25 +75,6 @@ def table_columns(task: Task) -> list[str]:
 def table_row(task: Task, result: Result) -> dict[str, Any]:
     """A result's cells, without the paths of saved files."""
     return result.values([column for column in table_columns(task) if column not in _FOLDERS])
-
-
-def unique_stems(paths: Sequence[Path], endings: Iterable[str] = ()) -> list[str]:
-    """A name for each input's outputs. Namesakes are numbered; case is ignored, as some disks do.
-
-    With `endings` such as ".png" and "_map.png", "a" and "a_map" are namesakes too.
-    """
-    tails = {"", *(ending.rpartition(".")[0] for ending in endings)}
-    counts: dict[str, int] = {}
-    stems = []
-    for path in paths:
-        name = image_stem(path if path.name not in ("", "..") else path.resolve())
-        stem = base = name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore").lstrip(".") or "image"
-        while any(stem.casefold() + tail in counts for tail in tails):
-            counts[base.casefold()] = number = counts.get(base.casefold(), 1) + 1
-            stem = f"{base}-{number}"
-        counts |= {stem.casefold() + tail: 1 for tail in tails}
-        stems.append(stem)
-    return stems
 
 
 def save_outputs(task: Task, image: Image, result: Result, out: Path, stem: str, kinds: Collection[str]) -> Saved:
@@ -125,30 +109,28 @@ def remove_outputs(task: Task, out: Path, kind: str, stem: str) -> None:
 
 
 def known_kinds(task: Task) -> list[str]:
-    return ["mask", "overlay", "json", *EXPORTS, REPORT, *(task.extra_outputs or {})]
+    return ["mask", "overlay", "json", *EXPORTS, REPORT, *(kind for kind in task.outputs if kind != TABLES)]
 
 
 def _writers(task: Task, image: Image, result: Result) -> dict[str, _Writer]:
     """A function of the stem for each kind that this result has, in the order of writing."""
-    always: dict[str, _Writer] = {
-        "json": partial(_write_details, task, result),
-        "overlay": partial(task.write_overlays, image, result),
-    }
+    details = partial(_write_details, task, result)
+    overlay = pictures_of(task).overlay
     if not result.measured:
-        return always
+        return {"json": details, "overlay": partial(write_declined_overlay, image, result, overlay.endings[0])}
     return {
         "mask": lambda stem: [] if result.mask is None else write_mask(result.mask, image, stem),
-        **({TABLES: partial(task.write_tables, result)} if task.write_tables else {}),
-        **always,
+        **{kind: partial(output.write, image, result) for kind, output in task.outputs.items()},
+        "json": details,
+        "overlay": partial(overlay.write, image, result),
         **{kind: partial(write, task, image, result) for kind, write in EXPORTS.items()},
-        **{kind: partial(write, image, result) for kind, write in (task.extra_outputs or {}).items()},
         REPORT: partial(_write_figures, task, image, result),
     }
 
 
 def _write_figures(task: Task, image: Image, result: Result, stem: Path) -> Path:
     path = Path(f"{stem}.json")
-    write_bytes(path, json.dumps(task.case_figures(image, result)).encode())
+    write_bytes(path, json.dumps(pictures_of(task).case_figures(image, result)).encode())
     return path
 
 

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from calipers.core.result import STATUSES
 from calipers.outputs import saving
-from calipers.tasks.result import STATUSES
 
 ROWS_SHOWN = 12
 

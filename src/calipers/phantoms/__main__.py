@@ -1,12 +1,11 @@
 """`python -m calipers.phantoms FOLDER` writes every task's samples, as in sample_data."""
 
-import importlib
 import sys
 from pathlib import Path
 
-from calipers.tasks import task_names
+from calipers.phantoms import carotid_wall, fetal_head, left_ventricle
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)
-for name in task_names():
-    importlib.import_module(f"calipers.phantoms.{name.replace('-', '_')}").write_samples(Path(sys.argv[1], name))
+for name, module in {"carotid-wall": carotid_wall, "fetal-head": fetal_head, "left-ventricle": left_ventricle}.items():
+    module.write_samples(Path(sys.argv[1], name))

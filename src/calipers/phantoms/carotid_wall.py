@@ -9,13 +9,12 @@ import numpy as np
 
 from calipers.images import Image, to_uint8, write_mask
 from calipers.images.volumes import write_nifti
-from calipers.outputs.table import write_table
-from calipers.phantoms.chance import Chance
 from calipers.phantoms.neck_anatomy import SIDES, Neck, draw_neck
 from calipers.phantoms.neck_scanner import Scanner, draw_scanner, scan, true_mask
 from calipers.phantoms.neck_shapes import Grid
-from calipers.tasks.carotid_wall import CarotidResult, measure_mask
-from calipers.tasks.carotid_wall.result import COLUMNS
+from calipers.phantoms.random_draws import RandomDraws
+from calipers.tables.writing import write_table
+from calipers.tasks.carotid_wall import TASK, CarotidResult, measure_mask
 
 MARGIN_MM = 4.0
 TRUTH_PIXEL_MM = 0.2
@@ -51,21 +50,21 @@ def neck_phantom(
     sides: tuple[str, ...] = tuple(SIDES),
 ) -> NeckPhantom:
     """A random neck. Unless `shape_zyx` is given, the field of view is random too, but holds both carotids."""
-    chance = Chance(seed)
+    random = RandomDraws(seed)
     if shape_zyx and scanner:
         length_mm = shape_zyx[0] * scanner.voxel_mm[0]
-    neck = draw_neck(chance, (-length_mm / 2, length_mm / 2))
-    scanner = scanner or draw_scanner(chance, neck.plain)
+    neck = draw_neck(random, (-length_mm / 2, length_mm / 2))
+    scanner = scanner or draw_scanner(random, neck.plain)
     outers = [outer for artery in neck.carotids.values() for outer in artery.outers]
     centres, reach = np.concatenate([outer.centre for outer in outers]), max(outer.radius.max() for outer in outers)
     bounds = np.array([(axis.min(), axis.max()) for axis in (centres.imag, centres.real)])
     if shape_zyx is None:
-        bounds += (reach + MARGIN_MM + chance.generator.uniform(0, 25, (2, 2))) * (-1, 1)
+        bounds += (reach + MARGIN_MM + random.generator.uniform(0, 25, (2, 2))) * (-1, 1)
         sizes = np.array([length_mm, *np.ptp(bounds, axis=1)])
         shape_zyx = tuple((sizes / scanner.voxel_mm).astype(int))
     grid = Grid.around((0, *bounds.mean(axis=1)), shape_zyx, scanner.voxel_mm)
     neck = replace(neck, carotids={side: neck.carotids[side] for side in sides})
-    signal = np.clip(scan(neck, scanner, grid, chance) * 400 + (0 if scanner.rician else 500), 0, 4095)
+    signal = np.clip(scan(neck, scanner, grid, random) * 400 + (0 if scanner.rician else 500), 0, 4095)
     image = Image.from_array(_coronal(signal.astype(np.int16)), affine=_coronal_affine(grid, scanner.voxel_mm))
     return NeckPhantom(image, _coronal(true_mask(list(neck.carotids.values()), grid)), neck, scanner, grid)
 
@@ -85,4 +84,4 @@ def write_samples(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_nifti(to_uint8(phantom.image.pixels), phantom.image, folder / "neck.nii.gz")
     write_mask(phantom.mask, phantom.image, folder / "neck_gt")
-    write_table(folder / "answers.csv", [{"file": "neck.nii.gz", **phantom.answers().values(COLUMNS)}])
+    write_table(folder / "answers.csv", [{"file": "neck.nii.gz", **phantom.answers().values(TASK.columns)}])

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calipers.outputs.table import write_table
+from calipers.tables.writing import write_table
 from calipers.transforms.ellipse import Ellipse
 
 
@@ -85,8 +85,8 @@ def _step(value: np.ndarray, softness: float) -> np.ndarray:
 
 def write_samples(folder: Path) -> None:
     """Three heads and a trunk, with their true figures in answers.csv, which is also a spacing table."""
+    from calipers.drawing.overlays import write_picture
     from calipers.images.dicom_writing import write_ultrasound
-    from calipers.outputs.drawing import write_picture
 
     samples = [
         ("synthetic_head_20_weeks.dcm", Ellipse(281.3, 203.6, 152.0, 121.0, 0.2), 0.2, 2),

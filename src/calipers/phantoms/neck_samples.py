@@ -7,64 +7,64 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from calipers.phantoms.chance import Chance
 from calipers.phantoms.neck_anatomy import SIDES, Neck, draw_neck
 from calipers.phantoms.neck_arteries import Artery
 from calipers.phantoms.neck_scanner import Scanner, artery_coverage, draw_scanner, scan
 from calipers.phantoms.neck_shapes import Grid
+from calipers.phantoms.random_draws import RandomDraws
 from calipers.transforms.cross_sections import AxialVolume, View, locator_target
 
 
-def section_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
+def section_sample(random: RandomDraws, view: View) -> tuple[np.ndarray, np.ndarray]:
     """A close view, and the (2, rows, columns) coverage of lumen and outer wall for every artery in it."""
-    z = _draw_height(chance)
-    neck = draw_neck(chance, (z - 6, z + 6), tuple(SIDES) if chance.of(0.83) else ())
-    centre = _draw_focus(chance, neck, z)
-    if chance.of(0.03):  # The vessels of a geometric phantom may stop short of the scan's end.
-        end = z + chance.between(-2.5, 2.5)
+    z = _draw_height(random)
+    neck = draw_neck(random, (z - 6, z + 6), tuple(SIDES) if random.of(0.83) else ())
+    centre = _draw_focus(random, neck, z)
+    if random.of(0.03):  # The vessels of a geometric phantom may stop short of the scan's end.
+        end = z + random.between(-2.5, 2.5)
         neck = replace(neck, carotids={side: artery.below(end) for side, artery in neck.carotids.items()})
-    scanner = _draw_scanner(chance, neck)
+    scanner = _draw_scanner(random, neck)
     thickness = max(scanner.voxel_mm[0], view.slab_mm)
     scanner = _with_slices(scanner, thickness)
     planes = 2 * int(np.ceil(view.plane_step_mm * (view.planes // 2) / thickness)) + 1
     half = view.size * view.pixel_mm / 2 + 1
-    reach = [chance.between(4, half) if chance.of(0.06) else half for _ in range(4)]
-    image = _look(neck, scanner, view, z + thickness * (np.arange(planes) - planes // 2), centre, reach, chance)
+    reach = [random.between(4, half) if random.of(0.06) else half for _ in range(4)]
+    image = _look(neck, scanner, view, z + thickness * (np.arange(planes) - planes // 2), centre, reach, random)
     return image, _coverage_in_view(neck.arteries, view, z, centre, image)
 
 
-def locator_sample(chance: Chance, view: View) -> tuple[np.ndarray, np.ndarray]:
+def locator_sample(random: RandomDraws, view: View) -> tuple[np.ndarray, np.ndarray]:
     """A wide view, and the (1, rows / 2, columns / 2) coverage of the carotids' lumens."""
-    z = _draw_height(chance)
-    sides = tuple(SIDES) if chance.of(0.66) else () if chance.of(0.82) else (("left",), ("right",))[chance.count(0, 1)]
-    neck = draw_neck(chance, (z - 7, z + 7), sides, alike=chance.of(0.75))
-    scanner = _draw_scanner(chance, neck)
+    z = _draw_height(random)
+    sides = tuple(SIDES) if random.of(0.66) else () if random.of(0.82) else (("left",), ("right",))[random.count(0, 1)]
+    neck = draw_neck(random, (z - 7, z + 7), sides, alike=random.of(0.75))
+    scanner = _draw_scanner(random, neck)
     # Voxels finer than the view's pixels would be averaged anyway.
-    coarser = [max(view.pixel_mm * chance.between(0.85, 1), size) for size in scanner.voxel_mm[1:]]
+    coarser = [max(view.pixel_mm * random.between(0.85, 1), size) for size in scanner.voxel_mm[1:]]
     noise = scanner.noise * scanner.voxel_mm[2] / coarser[1]
     scanner = replace(scanner, voxel_mm=(scanner.voxel_mm[0], coarser[0], coarser[1]), noise=noise)
     scanner = _with_slices(scanner, view.slab_mm)
     heights = z + view.plane_step_mm * (np.arange(view.planes) - view.planes // 2)
-    if chance.of(0.15):  # At either end of a scan, the last slice repeats.
-        heights = (np.minimum if chance.of(0.5) else np.maximum)(heights, z)
+    if random.of(0.15):  # At either end of a scan, the last slice repeats.
+        heights = (np.minimum if random.of(0.5) else np.maximum)(heights, z)
     half = view.size * view.pixel_mm / 2
-    centre = complex(chance.between(-14, 14), chance.between(-20, 25))
-    depth = (chance.between(10, 30), chance.between(10, 30)) if chance.of(0.5) else (half, half)
-    left, right = (chance.between(25, 60) if chance.of(0.4) else 70 for _ in range(2))
-    if chance.of(0.08):  # A view of one side.
-        centre = complex(chance.between(20, 35) * (1 if chance.of(0.5) else -1), centre.imag)
-        left, right = centre.real + chance.between(14, 25), chance.between(14, 25) - centre.real
+    centre = complex(random.between(-14, 14), random.between(-20, 25))
+    depth = (random.between(10, 30), random.between(10, 30)) if random.of(0.5) else (half, half)
+    left, right = (random.between(25, 60) if random.of(0.4) else 70 for _ in range(2))
+    if random.of(0.08):  # A view of one side.
+        centre = complex(random.between(20, 35) * (1 if random.of(0.5) else -1), centre.imag)
+        left, right = centre.real + random.between(14, 25), random.between(14, 25) - centre.real
     reach = [depth[0] + centre.imag, depth[1] - centre.imag, right + centre.real, left - centre.real]
-    image = _look(neck, scanner, view, heights, centre, list(np.minimum(reach, half)), chance)
+    image = _look(neck, scanner, view, heights, centre, list(np.minimum(reach, half)), random)
     lumen = _coverage_in_view(list(neck.carotids.values()), view, z, centre, image)[0]
     return image, locator_target(lumen)
 
 
 def simulate_samples(seed: int, count: int, view: View, *, locator: bool) -> tuple[np.ndarray, np.ndarray]:
     """A stack of half-precision inputs and a stack of their targets."""
-    chance = Chance(seed)
+    random = RandomDraws(seed)
     images, targets = zip(
-        *((locator_sample if locator else section_sample)(chance, view) for _ in range(count)), strict=True
+        *((locator_sample if locator else section_sample)(random, view) for _ in range(count)), strict=True
     )
     return np.array(images, np.float16), np.array(targets, np.float16)
 
@@ -74,24 +74,24 @@ def use_one_thread() -> None:
     cv2.setNumThreads(1)
 
 
-def _draw_height(chance: Chance) -> float:
-    return chance.between(-15, 25) if chance.of(0.7) else chance.between(-60, 60)
+def _draw_height(random: RandomDraws) -> float:
+    return random.between(-15, 25) if random.of(0.7) else random.between(-60, 60)
 
 
-def _draw_scanner(chance: Chance, neck: Neck) -> Scanner:
+def _draw_scanner(random: RandomDraws, neck: Neck) -> Scanner:
     """Now and then with tissue so mottled that it has dark holes with bright rims, which are no arteries."""
-    scanner = draw_scanner(chance, neck.plain)
-    return replace(scanner, texture=chance.between(0.3, 0.6)) if chance.of(0.04 if neck.carotids else 0.08) else scanner
+    scanner = draw_scanner(random, neck.plain)
+    return replace(scanner, texture=random.between(0.3, 0.6)) if random.of(0.04 if neck.carotids else 0.08) else scanner
 
 
-def _draw_focus(chance: Chance, neck: Neck, z: float) -> complex:
+def _draw_focus(random: RandomDraws, neck: Neck, z: float) -> complex:
     """Mostly a carotid, as when one is being followed; sometimes whatever a wrong seed could land on."""
     tubes = [lumen for artery in neck.carotids.values() for lumen in artery.lumens]
-    if not tubes or chance.of(0.04):
+    if not tubes or random.of(0.04):
         tubes = neck.decoys + [artery.lumens[0] for artery in neck.small_arteries]
-        if not tubes or chance.of(0.2):
-            return chance.offset(50)
-    return tubes[chance.count(0, len(tubes) - 1)].at(z)[0] + chance.offset(2.5 if chance.of(0.6) else 7)
+        if not tubes or random.of(0.2):
+            return random.offset(50)
+    return tubes[random.count(0, len(tubes) - 1)].at(z)[0] + random.offset(2.5 if random.of(0.6) else 7)
 
 
 def _with_slices(scanner: Scanner, thickness_mm: float) -> Scanner:
@@ -106,13 +106,19 @@ def _coverage_in_view(arteries: list[Artery], view: View, z: float, centre: comp
 
 
 def _look(
-    neck: Neck, scanner: Scanner, view: View, heights: np.ndarray, centre: complex, reach: list[float], chance: Chance
+    neck: Neck,
+    scanner: Scanner,
+    view: View,
+    heights: np.ndarray,
+    centre: complex,
+    reach: list[float],
+    random: RandomDraws,
 ) -> np.ndarray:
     """Scan as far as `reach` to the front, back, right and left of `centre`, and cut the view out of that scan."""
     _, step_y, step_x = scanner.voxel_mm
-    y = np.arange(centre.imag - reach[0] - chance.between(0, step_y), centre.imag + reach[1] + step_y, step_y)
-    x = np.arange(centre.real - reach[2] - chance.between(0, step_x), centre.real + reach[3] + step_x, step_x)
+    y = np.arange(centre.imag - reach[0] - random.between(0, step_y), centre.imag + reach[1] + step_y, step_y)
+    x = np.arange(centre.real - reach[2] - random.between(0, step_x), centre.real + reach[3] + step_x, step_x)
     distinct, repeats = np.unique(heights, return_inverse=True)
     step_z = np.diff(distinct).max() if len(distinct) > 1 else view.plane_step_mm
-    volume = AxialVolume(scan(neck, scanner, Grid(distinct, y, x), chance)[repeats], (step_z, step_y, step_x))
+    volume = AxialVolume(scan(neck, scanner, Grid(distinct, y, x), random)[repeats], (step_z, step_y, step_x))
     return view.cut(volume, volume.extent_mm[0] / 2, centre - complex(x[0], y[0]))

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from calipers.phantoms.chance import Chance
 from calipers.phantoms.neck_anatomy import Neck
 from calipers.phantoms.neck_arteries import Artery
 from calipers.phantoms.neck_shapes import Grid, Tube, union
+from calipers.phantoms.random_draws import RandomDraws
 
 FINEST_RENDER_MM = (1.3, 0.85, 0.85)  # Voxels larger than this along z, y or x are rendered in parts.
 
@@ -40,28 +40,28 @@ class Scanner:
     gamma: float = 1.0
 
 
-def draw_scanner(chance: Chance, plain: bool) -> Scanner:
-    pixel = chance.between(0.3, 0.8)
+def draw_scanner(random: RandomDraws, plain: bool) -> Scanner:
+    pixel = random.between(0.3, 0.8)
     voxel = (pixel, pixel, pixel)
-    if chance.of(0.3):
-        voxel = (chance.scale(0.8, 3), pixel, pixel)
-    elif chance.of(0.3):  # Coronal slices, thicker than their pixels.
-        voxel = (pixel, min(pixel * chance.scale(1, 3), 1.4), pixel)
+    if random.of(0.3):
+        voxel = (random.scale(0.8, 3), pixel, pixel)
+    elif random.of(0.3):  # Coronal slices, thicker than their pixels.
+        voxel = (pixel, min(pixel * random.scale(1, 3), 1.4), pixel)
     return Scanner(
         voxel,
-        partial_volume=not (plain and chance.of(0.4)),
-        blur_mm=chance.between(0.1, 0.55) * chance.of(0.6 if plain else 0.8),
-        ringing=chance.between(0, 0.7) * chance.of(0.15),
-        noise=chance.scale(0.02, 0.28) * chance.of(0.88 if plain else 1),
-        noise_grain=chance.between(0.4, 0.9) * chance.of(0.3),
-        rician=chance.of(0.8),
-        fall_off=chance.between(0, 0.45) * chance.of(0.4 if plain else 0.9),
-        texture=chance.scale(0.04, 0.3) * chance.of(0.25 if plain else 0.9),
-        gamma=chance.scale(0.75, 1.35) if chance.of(0.25) else 1.0,
+        partial_volume=not (plain and random.of(0.4)),
+        blur_mm=random.between(0.1, 0.55) * random.of(0.6 if plain else 0.8),
+        ringing=random.between(0, 0.7) * random.of(0.15),
+        noise=random.scale(0.02, 0.28) * random.of(0.88 if plain else 1),
+        noise_grain=random.between(0.4, 0.9) * random.of(0.3),
+        rician=random.of(0.8),
+        fall_off=random.between(0, 0.45) * random.of(0.4 if plain else 0.9),
+        texture=random.scale(0.04, 0.3) * random.of(0.25 if plain else 0.9),
+        gamma=random.scale(0.75, 1.35) if random.of(0.25) else 1.0,
     )
 
 
-def scan(neck: Neck, scanner: Scanner, grid: Grid, chance: Chance) -> np.ndarray:
+def scan(neck: Neck, scanner: Scanner, grid: Grid, random: RandomDraws) -> np.ndarray:
     """The neck's (z, y, x) picture on `grid`, whose planes may be farther apart than they are thick."""
     parts = [
         int(np.ceil(size / finest)) if scanner.partial_volume else 1
@@ -70,15 +70,15 @@ def scan(neck: Neck, scanner: Scanner, grid: Grid, chance: Chance) -> np.ndarray
     axes = zip((grid.z, grid.y, grid.x), parts, scanner.voxel_mm, strict=True)
     fine = Grid(*((axis[:, None] + ((np.arange(n) + 0.5) / n - 0.5) * size).ravel() for axis, n, size in axes))
     edge_mm = scanner.voxel_mm[2] / parts[2] if scanner.partial_volume else 1e-3
-    signal = _paint_neck(neck, fine, edge_mm, scanner.texture, chance)
+    signal = _paint_neck(neck, fine, edge_mm, scanner.texture, random)
     for axis, count in enumerate(parts):
         if count > 1:
             signal = signal.reshape(*signal.shape[:axis], -1, count, *signal.shape[axis + 1 :]).mean(axis + 1)
     if scanner.fall_off:
-        signal *= np.exp(scanner.fall_off * _smooth_noise(grid, chance.between(40, 90), 120, chance))
+        signal *= np.exp(scanner.fall_off * _smooth_noise(grid, random.between(40, 90), 120, random))
     _blur_along_z(signal, grid, scanner.blur_mm)
     for plane in signal:
-        plane[...] = _acquire(plane, scanner, chance)
+        plane[...] = _acquire(plane, scanner, random)
     return signal
 
 
@@ -95,22 +95,22 @@ def true_mask(arteries: list[Artery], grid: Grid) -> np.ndarray:
     return outer.astype(np.uint8) * 2 - lumen
 
 
-def _paint_neck(neck: Neck, grid: Grid, edge_mm: float, texture: float, chance: Chance) -> np.ndarray:
+def _paint_neck(neck: Neck, grid: Grid, edge_mm: float, texture: float, random: RandomDraws) -> np.ndarray:
     signal = np.full(grid.shape, neck.backdrop, np.float32)
     _paint(signal, neck.tissues, grid, edge_mm)
     if texture:
-        grain = _smooth_noise(grid, chance.scale(1.2, 10), chance.scale(3, 30), chance)
-        signal *= np.exp(texture * (np.tanh(4 * grain) if chance.of(0.3) else grain))
+        grain = _smooth_noise(grid, random.scale(1.2, 10), random.scale(3, 30), random)
+        signal *= np.exp(texture * (np.tanh(4 * grain) if random.of(0.3) else grain))
     lumen, outer = artery_coverage(neck.arteries, grid, edge_mm)
     wall = np.ones(grid.shape, np.float32)
     blood = np.full(grid.shape, neck.blood, np.float32)
     for artery in neck.carotids.values():
-        _paint(wall, artery.inclusions, grid, max(edge_mm, chance.between(-0.5, 1)))
-        _paint(blood, artery.slow_flow, grid, chance.between(0.5, 3))
+        _paint(wall, artery.inclusions, grid, max(edge_mm, random.between(-0.5, 1)))
+        _paint(blood, artery.slow_flow, grid, random.between(0.5, 3))
     if texture:
-        wall *= np.exp(0.6 * texture * _smooth_noise(grid, chance.scale(2, 8), 10, chance))
-    if not neck.plain and chance.of(0.4):  # Stretches of wall fade into their surroundings.
-        faded = np.clip(_smooth_noise(grid, 4, 8, chance) - 0.4, 0, chance.between(0.5, 1))
+        wall *= np.exp(0.6 * texture * _smooth_noise(grid, random.scale(2, 8), 10, random))
+    if not neck.plain and random.of(0.4):  # Stretches of wall fade into their surroundings.
+        faded = np.clip(_smooth_noise(grid, 4, 8, random) - 0.4, 0, random.between(0.5, 1))
         wall += faded * (signal - wall)
     return signal * (1 - outer) + wall * (outer - lumen) + blood * lumen
 
@@ -121,11 +121,11 @@ def _paint(signal: np.ndarray, tissues: list[tuple[Tube, float]], grid: Grid, ed
             signal[box] += coverage * (value - signal[box])
 
 
-def _smooth_noise(grid: Grid, across_mm: float, along_mm: float, chance: Chance) -> np.ndarray:
+def _smooth_noise(grid: Grid, across_mm: float, along_mm: float, random: RandomDraws) -> np.ndarray:
     """A field of about unit variance, with features of the sizes given across the neck and along it."""
-    height = (grid.z - grid.z[0]) / along_mm + chance.between(0, 1)
+    height = (grid.z - grid.z[0]) / along_mm + random.between(0, 1)
     rows, columns = (int(np.ptp(axis) / across_mm) + 2 for axis in (grid.y, grid.x))
-    knots = chance.generator.standard_normal((int(height[-1]) + 2, rows, columns), np.float32)
+    knots = random.generator.standard_normal((int(height[-1]) + 2, rows, columns), np.float32)
     planes = np.stack([cv2.resize(plane, grid.shape[:0:-1], interpolation=cv2.INTER_CUBIC) for plane in knots])
     below, fraction = height.astype(int), (height % 1).astype(np.float32)[:, None, None]
     return planes[below] * (1 - fraction) + planes[below + 1] * fraction
@@ -137,21 +137,21 @@ def _blur_along_z(signal: np.ndarray, grid: Grid, blur_mm: float) -> None:
         signal[...] = cv2.GaussianBlur(columns, (1, 0), 0, sigmaY=blur_mm / (grid.z[1] - grid.z[0])).reshape(grid.shape)
 
 
-def _acquire(plane: np.ndarray, scanner: Scanner, chance: Chance) -> np.ndarray:
+def _acquire(plane: np.ndarray, scanner: Scanner, random: RandomDraws) -> np.ndarray:
     if scanner.blur_mm:
         sigma_y, sigma_x = (scanner.blur_mm / size for size in scanner.voxel_mm[1:])
         plane = cv2.GaussianBlur(plane, (0, 0), sigma_x, sigmaY=sigma_y)
     if scanner.ringing:
         plane = plane + scanner.ringing * (plane - cv2.GaussianBlur(plane, (0, 0), 1.3))
     if scanner.noise:
-        plane = plane + _noise(plane.shape, scanner, chance)
+        plane = plane + _noise(plane.shape, scanner, random)
         if scanner.rician:
-            plane = np.sqrt(plane**2 + _noise(plane.shape, scanner, chance) ** 2)
+            plane = np.sqrt(plane**2 + _noise(plane.shape, scanner, random) ** 2)
     return plane if scanner.gamma == 1 else abs(plane) ** scanner.gamma
 
 
-def _noise(shape: tuple[int, ...], scanner: Scanner, chance: Chance) -> np.ndarray:
-    noise: np.ndarray = chance.generator.standard_normal(shape, np.float32)
+def _noise(shape: tuple[int, ...], scanner: Scanner, random: RandomDraws) -> np.ndarray:
+    noise: np.ndarray = random.generator.standard_normal(shape, np.float32)
     if scanner.noise_grain:
         noise = cv2.GaussianBlur(noise, (0, 0), scanner.noise_grain)
         noise = noise * (0.7 / float(noise.std()))

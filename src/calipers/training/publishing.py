@@ -12,9 +12,9 @@ from typing import Any
 from torch import Tensor
 
 from calipers.bundles.bundle import Bundle
-from calipers.bundles.graphs import write_graphs
 from calipers.bundles.weights import save_weights
 from calipers.files import write_json
+from calipers.runtime.graphs import write_graphs
 
 REPORT_PATH = Path("docs", "training.json")
 

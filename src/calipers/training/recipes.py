@@ -12,10 +12,10 @@ from torch import nn
 
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.weights import build_network, load_weights
+from calipers.datasets.unreadable import naming_all_unreadable
 from calipers.errors import CalipersError
 from calipers.outputs.faults import disk_faults_explained
 from calipers.tasks import get_task
-from calipers.tasks.unreadable import naming_all_unreadable
 from calipers.training.trainer import Trainer
 
 

@@ -1,35 +1,38 @@
 """The carotid lumen and wall in 3D black-blood MRI."""
 
+from calipers.core.measurement import Code
+from calipers.core.task import Option, Output, Task
+from calipers.tasks.carotid_wall.annotation import ANNOTATION
 from calipers.tasks.carotid_wall.cascade import write_cascade
 from calipers.tasks.carotid_wall.cases import labelled_cases, read_case
 from calipers.tasks.carotid_wall.evaluation import evaluate
-from calipers.tasks.carotid_wall.pictures import case_figures, write_overlays
-from calipers.tasks.carotid_wall.pipeline import find_and_measure, follow_seeds, measure_mask, run
-from calipers.tasks.carotid_wall.result import COLUMNS, CarotidResult, headline, write_slice_table
-from calipers.tasks.task import Task
-from calipers.transforms.vessel_sections import LUMEN, WALL
+from calipers.tasks.carotid_wall.measuring import measure_outline
+from calipers.tasks.carotid_wall.pictures import PICTURES
+from calipers.tasks.carotid_wall.pipeline import PIPELINE, checked_seeds, parse_seed
+from calipers.tasks.carotid_wall.result import CAROTID, SEGMENTS, CarotidResult, write_slice_table
 
-__all__ = ["TASK", "CarotidResult", "find_and_measure", "follow_seeds", "measure_mask"]
+__all__ = ["TASK", "CarotidResult", "measure_mask"]
 
 TASK = Task(
     name="carotid-wall",
-    labels={"lumen": LUMEN, "wall": WALL},
-    bundles=("carotid_wall_dcaw",),
     modality="MR",
-    columns=COLUMNS,
-    run=run,
-    headline=headline,
-    write_overlays=write_overlays,
+    dimensions=3,
+    structure="carotid",
+    procedure=Code("25056-3", "LN", "MRI unspecified body region"),
+    site=CAROTID,
+    segments=SEGMENTS,
+    bundles=("carotid_wall_dcaw",),
+    result=CarotidResult,
+    measure_outline=measure_outline,
+    options=(Option("seeds", "--seed", "I,J,K", "a voxel in a lumen", parse_seed, checked_seeds, repeated=True),),
+    pipeline=PIPELINE,
+    pictures=PICTURES,
+    outputs={"tables": Output(write_slice_table, ("_slices.csv",)), "qvs": Output(write_cascade, ("",))},
+    annotation=ANNOTATION,
     labelled_cases=labelled_cases,
     read_case=read_case,
     evaluate=evaluate,
     headline_metrics=("lumen_dice", "outer_dice", "challenge_score", "thickness_error_mm"),
-    prompts=("seeds",),
-    write_tables=write_slice_table,
-    extra_outputs={"qvs": write_cascade},
-    file_endings={"overlay": (".png", "_thickness.png"), "tables": ("_slices.csv",), "qvs": ("",)},
-    case_figures=case_figures,
-    reads_series=True,
-    calls_at_once=2,
     peak_file_bytes=1.0e9,
 )
+measure_mask = TASK.measure_mask

@@ -7,14 +7,13 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from calipers.bundles.model import Model
+from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice
 from calipers.images import Image
-from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice
+from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall.following import Follower
 from calipers.tasks.carotid_wall.geometry import AxialFrame
-from calipers.tasks.carotid_wall.pipeline import measure_mask
 from calipers.tasks.carotid_wall.result import SIDES, CarotidResult
-from calipers.tasks.carotid_wall.steps import Steps
+from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.vessel_branches import Chains
 from calipers.transforms.vessel_sections import LUMEN, WALL, Section
 
@@ -38,7 +37,7 @@ def refine(image: Image, model: Model, result: CarotidResult, clicks: Clicks) ->
     for spot in inside:
         if not any(_holds(chain, spot) for vessel in vessels for chain in vessel):
             if spot not in followed:
-                followed[spot] = Follower(frame.volume, model.predict, Steps.read(model.steps)).follow(*spot)
+                followed[spot] = Follower(frame.volume, model.predict, Settings.read(model.steps)).follow(*spot)
             vessels.append(followed[spot])
     for spot in outside:
         vessels = [_without(vessel, spot, inside) for vessel in vessels]
@@ -110,7 +109,6 @@ def _without(vessel: Chains, spot: Spot, wanted: list[Spot]) -> Chains:
 
 
 ANNOTATION = Annotation(
-    measure_mask=measure_mask,
     markups=markups,
     refine=refine,
     clicks_by_frame=False,

@@ -170,7 +170,7 @@ def _read_points(contour: Element, where: str) -> np.ndarray:
     return points[(points != np.roll(points, 1, axis=0)).any(axis=1)] if len(points) else points
 
 
-def write_cascade(image: Image, result: CarotidResult, folder: Path) -> Path:
+def write_cascade(image: Image, result: CarotidResult, folder: Path) -> list[Path]:
     """Write the 2021 layout's four artery folders. The common carotid is filed under the internal, as it is there."""
     canvas = _Canvas(result.frame)
     name = canvas.series_name or "E1S101"
@@ -184,7 +184,7 @@ def write_cascade(image: Image, result: CarotidResult, folder: Path) -> Path:
             _save(_series_element(name, sections, canvas), target / f"{name}_L.QVS")
             bifurcation = canvas.position(external[0].branch.sections[0].slice) if external else None
             _save(_project_element(f"{name}_L.QVS", bifurcation), target / f"{name.rpartition('S')[0] or name}.QVJ")
-    return folder
+    return [folder]
 
 
 def _series_element(name: str, sections: dict[int, Section], canvas: _Canvas) -> Element:

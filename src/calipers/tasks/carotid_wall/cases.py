@@ -10,14 +10,14 @@ from typing import Any
 import cv2
 import numpy as np
 
+from calipers.datasets.manifest import MANIFEST_NAME, read_manifest
+from calipers.datasets.pairs import paired_cases
 from calipers.errors import CalipersError, errors_about
 from calipers.images import read_image, read_mask
 from calipers.images.finding import image_files
 from calipers.tasks.carotid_wall.cascade import is_artery_folder, read_cascade
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.labels import Contours, LabelledScan
-from calipers.tasks.manifest import MANIFEST_NAME, read_manifest
-from calipers.tasks.pairs import paired_cases
 from calipers.transforms.cross_sections import standardise
 from calipers.transforms.vessel_sections import LUMEN, WALL, sections_in_mask
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from calipers.tasks.scoring import dice_percent, hausdorff
+from calipers.core.scores import dice_percent, hausdorff
 
 CANVAS_PX = 720
 WEIGHTS = {

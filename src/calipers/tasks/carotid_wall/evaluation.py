@@ -11,18 +11,17 @@ import cv2
 import numpy as np
 
 from calipers.errors import CalipersError
-from calipers.outputs.saving import unique_stems
-from calipers.outputs.table import write_table
+from calipers.images.names import unique_stems
 from calipers.progress import with_progress
+from calipers.tables.writing import write_table
 from calipers.tasks.carotid_wall.cases import LabelledCrop, labelled_cases, read_case
 from calipers.tasks.carotid_wall.challenge import CANVAS_PX, dice, score_slice
 from calipers.tasks.carotid_wall.labels import Contours, LabelledScan
-from calipers.tasks.carotid_wall.measurements import distances_to_contour
-from calipers.tasks.carotid_wall.pipeline import find_and_measure
+from calipers.tasks.carotid_wall.morphometry import distances_to_contour
 from calipers.transforms.vessel_sections import LUMEN, Section
 
 if TYPE_CHECKING:
-    from calipers.bundles.model import Model
+    from calipers.runtime.model import Model
 
 Row = dict[str, Any]
 
@@ -72,7 +71,7 @@ def score_scan(labelled: LabelledScan, model: Model) -> tuple[Row, list[Row]]:
     """Run the whole pipeline with no clicks. Returns the scan's figures, and a row for each reference section."""
     frame = labelled.frame
     started = time.perf_counter()
-    predicted = find_and_measure(frame.image, model).sections
+    predicted = model.measure(frame.image).sections
     elapsed = time.perf_counter() - started
     references = [contours for contours in labelled.contours if contours.complete]
     # QVS points are scored on the challenge's canvas, and a mask's on its own pixels.

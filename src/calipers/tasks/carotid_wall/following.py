@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from calipers.bundles.model import Predict
-from calipers.tasks.carotid_wall.steps import Steps
+from calipers.runtime.model import Predict
+from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_branches import Chains, link_sections
 from calipers.transforms.vessel_sections import Section, trace_sections
@@ -23,7 +23,7 @@ STEADY_COURSE_MM = 0.5  # A vessel this near its expected place strays an eighth
 class Follower:
     """Flood-fills lumens from slice to slice, so both branches are found whichever vessel holds the seed."""
 
-    def __init__(self, volume: AxialVolume, predict: Predict, steps: Steps) -> None:
+    def __init__(self, volume: AxialVolume, predict: Predict, steps: Settings) -> None:
         self.volume, self.predict, self.steps = volume, predict, steps
         self.slice_mm = volume.spacing_mm[0]
         self.stride = max(int(steps.section_step_mm / self.slice_mm + 1e-6), 1)

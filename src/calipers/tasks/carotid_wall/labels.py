@@ -8,13 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calipers.outputs.drawing import WHITE, with_caption, write_picture
+from calipers.drawing.figures import ColouredContour
+from calipers.drawing.overlays import WHITE, with_caption, write_picture
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.pictures import (
     LUMEN_COLOUR,
     OUTER_COLOUR,
     TILES_ACROSS,
-    Outline,
     contact_sheet,
     draw_tile,
 )
@@ -47,7 +47,7 @@ class Contours:
         return np.concatenate([polygon for polygon in (self.lumen, self.outer) if polygon is not None])
 
     @property
-    def outlines(self) -> list[Outline]:
+    def outlines(self) -> list[ColouredContour]:
         drawn = ((self.lumen, LUMEN_COLOUR), (self.outer, OUTER_COLOUR))
         return [(polygon, colour) for polygon, colour in drawn if polygon is not None]
 
@@ -80,7 +80,7 @@ class LabelledScan:
         """Shows at a glance whether the labels, as read, sit on the vessels."""
         shown = self.contours[:: -(-len(self.contours) // (4 * TILES_ACROSS))]
         tiles = [draw_tile(self.frame, each.slice, each.outlines, each.vessel or "slice") for each in shown]
-        caption = f"{len(shown)} of the {len(self.contours)} reference sections: lumen in red, outer wall in green."
+        caption = f"{len(shown)} of the {len(self.contours)} reference sections: lumen in red, outer wall in yellow."
         return write_picture(with_caption(contact_sheet(tiles), [(caption, WHITE)]), path)
 
 

@@ -8,42 +8,38 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from calipers.core.task import Output, Pictures, ReportFigure
+from calipers.drawing.figures import ColouredContour, picture
+from calipers.drawing.overlays import (
+    WHITE,
+    caption_of,
+    colour_of,
+    draw_line,
+    with_caption,
+    write_picture,
+)
 from calipers.images import Image, to_uint8
-from calipers.outputs.drawing import STATUS_COLOURS, WHITE, Colour, draw_line, with_caption, write_picture
-from calipers.outputs.figures import Figure, picture
 from calipers.tasks.carotid_wall.geometry import AxialFrame
-from calipers.tasks.carotid_wall.measurements import BranchMeasurements
-from calipers.tasks.carotid_wall.result import CarotidResult, headline
+from calipers.tasks.carotid_wall.morphometry import BranchMeasurements
+from calipers.tasks.carotid_wall.result import SEGMENTS, CarotidResult
 
-LUMEN_COLOUR: Colour = (80, 80, 255)
-OUTER_COLOUR: Colour = (90, 230, 90)
+LUMEN_COLOUR, OUTER_COLOUR = map(colour_of, SEGMENTS)
 TILE_PX, TILE_MM, TILES_ACROSS = 160, 28.0, 8
 MAP_WIDTH_PX, MAP_HEIGHT_PX, MARGIN_PX = 216, 480, 48
 THICKEST_SHOWN_MM = 5
 
-Outline = tuple[np.ndarray, Colour]
-
 
 def write_overlays(image: Image, result: CarotidResult, stem: Path) -> list[Path]:
-    lines = [
-        (headline(result), WHITE),
-        (f"{result.status}: {result.reason}".rstrip(": "), STATUS_COLOURS[result.status]),
-    ]
-    if not result.carotids:
-        voxels, (_, row_mm, column_mm) = result.frame.volume.voxels, result.frame.spacing_mm
-        middle = to_uint8(np.ascontiguousarray(voxels[len(voxels) // 2]))
-        height = int(np.clip(640 * middle.shape[0] * row_mm / (middle.shape[1] * column_mm), 16, 1280))
-        shown = cv2.cvtColor(cv2.resize(middle, (640, height)), cv2.COLOR_GRAY2BGR)
-        return [write_picture(with_caption(shown, lines), Path(f"{stem}.png"))]
+    lines = caption_of(result)
     paths = [write_picture(with_caption(contact_sheet(_contour_tiles(result, 2)), lines), Path(f"{stem}.png"))]
     if result.frame.calibrated:
         paths.append(write_picture(thickness_map(result), Path(f"{stem}_thickness.png")))
     return paths
 
 
-def case_figures(image: Image, result: CarotidResult) -> list[Figure]:
+def case_figures(image: Image, result: CarotidResult) -> list[ReportFigure]:
     sheet = contact_sheet(_contour_tiles(result, 1))
-    figures = [picture("Lumen (red) and outer wall (green), from foot to head", sheet)]
+    figures = [picture("Lumen (red) and outer wall (yellow), from foot to head", sheet)]
     return [*figures, picture("Thickness map", thickness_map(result))] if result.frame.calibrated else figures
 
 
@@ -64,7 +60,7 @@ def _contour_tiles(result: CarotidResult, rows: int) -> list[np.ndarray]:
     return tiles
 
 
-def draw_tile(frame: AxialFrame, slice_index: int, outlines: Sequence[Outline], title: str) -> np.ndarray:
+def draw_tile(frame: AxialFrame, slice_index: int, outlines: Sequence[ColouredContour], title: str) -> np.ndarray:
     """Part of an axial slice around some contours, with the front at the top and the patient's left on the right."""
     points = np.concatenate([points for points, _ in outlines])
     low, high = complex(points.real.min(), points.imag.min()), complex(points.real.max(), points.imag.max())
@@ -137,3 +133,6 @@ def _framed(thickness_mm: np.ndarray, width_px: int) -> np.ndarray:
 
 def _write(canvas: np.ndarray, text: str, x: float, y: float) -> None:
     cv2.putText(canvas, text, (round(x), round(y)), cv2.FONT_HERSHEY_SIMPLEX, 0.42, WHITE, 1, cv2.LINE_AA)
+
+
+PICTURES = Pictures(Output(write_overlays, (".png", "_thickness.png")), case_figures)

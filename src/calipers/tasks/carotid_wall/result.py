@@ -2,35 +2,56 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, make_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from calipers.outputs.table import write_table
+from calipers.core.measurement import MM, MM2, MM3, NO_UNITS, PERCENT, Code, measurement, own_code
+from calipers.core.result import Result
+from calipers.core.task import Label
+from calipers.images import Image
+from calipers.tables.writing import write_table
 from calipers.tasks.carotid_wall.geometry import AxialFrame
-from calipers.tasks.carotid_wall.measurements import BranchMeasurements, Carotid
-from calipers.tasks.result import Result
-from calipers.transforms.vessel_sections import Section
+from calipers.tasks.carotid_wall.morphometry import BranchMeasurements, Carotid
+from calipers.transforms.vessel_sections import LUMEN, WALL, Section
 
-SIDES = ("left", "right")
-FIGURES = (
-    "wall_volume_mm3",
-    "max_thickness_mm",
-    "mean_nwi",
-    "mean_thickness_mm",
-    "mean_lumen_area_mm2",
-    "mean_wall_area_mm2",
-    "stenosis_percent",
-    "length_mm",
+CAROTID = Code("69105007", "SCT", "Carotid Artery")
+SEGMENTS = (
+    Label("lumen", LUMEN, (255, 90, 90), Code("91747007", "SCT", "Lumen of blood vessel"), CAROTID),
+    Label("wall", WALL, (255, 220, 70), Code("224727009", "SCT", "Wall"), CAROTID),
 )
-COLUMNS = tuple(f"{side}_{figure}" for side in SIDES for figure in FIGURES)
+SIDES = {"left": Code("7771000", "SCT", "Left"), "right": Code("24028007", "SCT", "Right")}
+_MEAN, _MAXIMUM = Code("373098007", "SCT", "Mean"), Code("56851009", "SCT", "Maximum")
+_THICKNESS = Code("122445", "DCM", "Wall Thickness")
+_LUMEN_AREA = Code("397415007", "SCT", "Vessel lumen cross-sectional area")
+_WALL_AREA = own_code("WALL-AREA", "Vessel wall cross-sectional area")
+_STENOSIS = Code("408714007", "SCT", "Lumen Area Stenosis")
+# Each is a property of `Carotid`, and a column for each side.
+_FIGURES = {
+    "wall_volume_mm3": partial(measurement, MM3, Code("122446", "DCM", "Wall Volume")),
+    "max_thickness_mm": partial(measurement, MM, _THICKNESS, derivation=_MAXIMUM, range=(0.1, 15)),
+    "mean_nwi": partial(measurement, NO_UNITS, own_code("NWI", "Normalized wall index"), derivation=_MEAN),
+    "mean_thickness_mm": partial(measurement, MM, _THICKNESS, derivation=_MEAN),
+    "mean_lumen_area_mm2": partial(measurement, MM2, _LUMEN_AREA, derivation=_MEAN, range=(0.5, 200)),
+    "mean_wall_area_mm2": partial(measurement, MM2, _WALL_AREA, derivation=_MEAN),
+    "stenosis_percent": partial(measurement, PERCENT, _STENOSIS, derivation=_MAXIMUM),
+    "length_mm": partial(measurement, MM, Code("410668003", "SCT", "Length")),
+}
+_FIELDS = [
+    (f"{side}_{name}", "float | None", declare(side=code))
+    for side, code in SIDES.items()
+    for name, declare in _FIGURES.items()
+]
+_BothSides: Any = make_dataclass("_BothSides", _FIELDS, bases=(Result,), frozen=True, kw_only=True, eq=False)
+# The columns of the slices' table that are known only with a calibration.
+_SLICE_SIZES = ("lumen_area_mm2", "wall_area_mm2", "mean_thickness_mm", "max_thickness_mm", "superior_mm")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CarotidResult(Result):
+class CarotidResult(_BothSides):
     """Both carotids. A figure is None for an artery that was not found, and for millimetres without a calibration.
 
     Attributes:
@@ -38,46 +59,28 @@ class CarotidResult(Result):
         frame: Maps the contours' slices and places to the input's voxels.
     """
 
-    frame: AxialFrame = field(repr=False)
+    frame: AxialFrame = field(default=None, repr=False)  # type: ignore[assignment]  # absent if declined
     carotids: dict[str, Carotid] = field(default_factory=dict, repr=False)
-    left_wall_volume_mm3: float | None = None
-    left_max_thickness_mm: float | None = None
-    left_mean_nwi: float | None = None
-    left_mean_thickness_mm: float | None = None
-    left_mean_lumen_area_mm2: float | None = None
-    left_mean_wall_area_mm2: float | None = None
-    left_stenosis_percent: float | None = None
-    left_length_mm: float | None = None
-    right_wall_volume_mm3: float | None = None
-    right_max_thickness_mm: float | None = None
-    right_mean_nwi: float | None = None
-    right_mean_thickness_mm: float | None = None
-    right_mean_lumen_area_mm2: float | None = None
-    right_mean_wall_area_mm2: float | None = None
-    right_stenosis_percent: float | None = None
-    right_length_mm: float | None = None
 
     @classmethod
-    def of(cls, frame: AxialFrame, carotids: dict[str, Carotid], concerns: list[str]) -> CarotidResult:
-        """Declined if there is no artery, and for review if there is any concern."""
+    def of(cls, frame: AxialFrame, carotids: dict[str, Carotid], doubts: list[str]) -> CarotidResult:
+        """Declined if there is no artery, and for review if there is any doubt."""
+        calibration = frame.image.calibration
+        if not carotids:
+            return cls(status="declined", reason="; ".join(doubts), calibration=calibration, frame=frame)
         figures = {
-            f"{side}_{figure}": getattr(carotid, figure) for side, carotid in carotids.items() for figure in FIGURES
+            f"{side}_{name}": getattr(carotid, name)
+            for side, carotid in carotids.items()
+            for name in _FIGURES
+            if frame.calibrated or not cls.measurements()[f"{side}_{name}"].unit.needs_calibration
         }
-        return cls(
-            status="declined" if not carotids else "review" if concerns else "ok",
-            reason="; ".join(concerns),
-            spacing_source=frame.image.calibration.source,
-            frame=frame,
-            carotids=carotids,
-            **_known(figures, frame),
-        )
+        return cls(calibration=calibration, frame=frame, carotids=carotids, **figures).doubted(*doubts)
 
     @property
     def sections(self) -> list[Section]:
         return [section for carotid in self.carotids.values() for section in carotid.sections]
 
-    @cached_property
-    def mask(self) -> np.ndarray | None:
+    def draw_mask(self) -> np.ndarray | None:
         return self.frame.paint(self.sections) if self.carotids else None
 
     def slice_rows(self) -> list[dict[str, Any]]:
@@ -107,23 +110,21 @@ class CarotidResult(Result):
             "superior_mm": self.frame.to_ras(slices, centres)[:, 2],
         }
         rows = zip(*(values.tolist() for values in columns.values()), strict=True)
-        return [_known(dict(zip(columns, row, strict=True)), self.frame) for row in rows]
+        unknown = {} if self.frame.calibrated else dict.fromkeys(_SLICE_SIZES)
+        return [dict(zip(columns, row, strict=True)) | unknown for row in rows]
 
     def details(self) -> dict[str, Any]:
         return {"slices": self.slice_rows()}
 
-
-def _known(figures: dict[str, Any], frame: AxialFrame) -> dict[str, Any]:
-    return {name: value if frame.calibrated or "_mm" not in name else None for name, value in figures.items()}
-
-
-def headline(result: CarotidResult) -> str:
-    parts = []
-    for side, carotid in result.carotids.items():
-        thickness = f"wall {carotid.mean_thickness_mm:.2f} mm (at most {carotid.max_thickness_mm:.1f}), "
-        parts.append(f"{side} {thickness if result.frame.calibrated else ''}NWI {carotid.mean_nwi:.2f}")
-    return "; ".join(parts)
+    def headline(self) -> str:
+        parts = []
+        for side, carotid in self.carotids.items():
+            thickness = ""
+            if getattr(self, f"{side}_mean_thickness_mm") is not None:
+                thickness = f"wall {carotid.mean_thickness_mm:.2f} mm (at most {carotid.max_thickness_mm:.1f}), "
+            parts.append(f"{side} {thickness}NWI {carotid.mean_nwi:.2f}")
+        return "; ".join(parts)
 
 
-def write_slice_table(result: CarotidResult, stem: Path) -> list[Path]:
+def write_slice_table(image: Image, result: CarotidResult, stem: Path) -> list[Path]:
     return [write_table(Path(f"{stem}_slices.csv"), result.slice_rows())]

@@ -1,28 +1,46 @@
 """Fetal head circumference in ultrasound."""
 
+from calipers.core.gestation import checked_age_days, parse_age_days
+from calipers.core.measurement import Code
+from calipers.core.task import Label, Option, Task
+from calipers.tasks.fetal_head.annotation import ANNOTATION
 from calipers.tasks.fetal_head.cases import labelled_cases, read_case
 from calipers.tasks.fetal_head.evaluation import evaluate
-from calipers.tasks.fetal_head.figures import batch_figures, case_figures
-from calipers.tasks.fetal_head.overlay import write_overlays
-from calipers.tasks.fetal_head.pipeline import run
-from calipers.tasks.fetal_head.result import COLUMNS, headline
-from calipers.tasks.task import Task
+from calipers.tasks.fetal_head.measuring import measure_outline
+from calipers.tasks.fetal_head.pictures import PICTURES
+from calipers.tasks.fetal_head.pipeline import PIPELINE
+from calipers.tasks.fetal_head.result import HeadResult
+
+__all__ = ["TASK", "HeadResult", "measure_mask"]
+
+_HEAD = Code("69536005", "SCT", "Head")
+_AGE = Option(
+    "age_days",
+    "--age",
+    "WEEKS",
+    "the known age, such as 20+3; gives the centile",
+    parse=parse_age_days,
+    check=checked_age_days,
+    apply=HeadResult.at_age,
+)
 
 TASK = Task(
     name="fetal-head",
-    labels={"head": 1},
-    bundles=("fetal_head", "fetal_head_fusion_unetpp", "fetal_head_dual_branch"),
     modality="US",
-    columns=COLUMNS,
-    run=run,
-    headline=headline,
-    write_overlays=write_overlays,
-    file_endings={"overlay": (".jpg",)},
-    case_figures=case_figures,
-    batch_figures=batch_figures,
+    structure="fetal head",
+    procedure=Code("268445003", "SCT", "Obstetric US scan"),
+    site=_HEAD,
+    segments=(Label("head", 1, (90, 220, 90), _HEAD),),
+    bundles=("fetal_head", "fetal_head_fusion_unetpp", "fetal_head_dual_branch"),
+    result=HeadResult,
+    measure_outline=measure_outline,
+    options=(_AGE,),
+    pipeline=PIPELINE,
+    pictures=PICTURES,
+    annotation=ANNOTATION,
     labelled_cases=labelled_cases,
     read_case=read_case,
     evaluate=evaluate,
     headline_metrics=("dice_percent", "hc_abs_error_mm", "hausdorff_mm"),
-    prompts=("age_days",),
 )
+measure_mask = TASK.measure_mask

@@ -7,49 +7,22 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from calipers.bundles.model import Model
+from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice, mask_or_empty, on_frame
 from calipers.images import Image, to_uint8
-from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice, mask_or_empty, on_frame
+from calipers.runtime.model import Model
 from calipers.tasks.fetal_head.outline import find_outline
-from calipers.tasks.fetal_head.pipeline import run
-from calipers.tasks.fetal_head.result import HeadResult, headline, measure_ellipse
-from calipers.tasks.task import Prompts
+from calipers.tasks.fetal_head.result import HeadResult
 from calipers.transforms.contour_clicks import POINT_COUNT, bend_contour, like_an_ellipse
 from calipers.transforms.ellipse import Ellipse, fit_ellipse
-from calipers.transforms.head_region import fit_label
 
-_MAX_MISFIT = 0.04
-_MAX_STRAY_SHARE = 0.05
 # An inside click this many radii from the centre means another head, not a wider one.
 _ELSEWHERE_RADII = 1.5
 _SEARCH_SHARES = (1.0, 0.5)
 
 
-def measure_mask(image: Image, mask: np.ndarray) -> HeadResult:
-    """The ellipse that training would take from the mask, on the frame with the most of it."""
-    areas = np.count_nonzero(mask, axis=(1, 2))
-    frame = int(areas.argmax())
-    fit = fit_label(mask[frame])
-    if fit is None:
-        reason = "no ellipse fits the mask" if areas[frame] else "the mask is empty"
-        return HeadResult(status="declined", reason=reason, spacing_source=image.calibration.source)
-    ellipse, points = fit.ellipse, np.argwhere(mask[frame])[:, ::-1]
-    strays = np.mean(ellipse.relative_radii(points) > 1 + _MAX_MISFIT)
-    checks = (
-        (fit.misfit > _MAX_MISFIT or strays > _MAX_STRAY_SHARE, "an ellipse fits the mask badly"),
-        (
-            not ((points > 0) & (points < np.array(mask.shape[:0:-1]) - 1)).all(),
-            "the head is cut off by the picture's edge",
-        ),
-        (np.count_nonzero(areas) > 1, f"several frames are labelled, and frame {frame} was measured"),
-    )
-    reason = "; ".join(reason for failed, reason in checks if failed)
-    return replace(measure_ellipse(image, ellipse, frame), status="review" if reason else "ok", reason=reason)
-
-
 def markups(image: Image, result: HeadResult) -> list[Markup]:
     assert result.ellipse is not None
-    shapes = {headline(result): result.ellipse.points(24)}
+    shapes = {result.headline(): result.ellipse.points(24)}
     for (name, ends), length_mm in zip(result.diameters_px().items(), (result.ofd_mm, result.bpd_mm), strict=True):
         shapes[f"{name} {length_mm:.1f} mm" if length_mm else f"{name} {np.linalg.norm(ends[1] - ends[0]):.1f} px"] = (
             ends
@@ -76,9 +49,7 @@ def uncertainty(image: Image, model: Model, result: HeadResult) -> float:
     if result.uncertainty is not None:
         return result.uncertainty
     mirrored = replace(image, pixels=np.ascontiguousarray(image.pixels[..., ::-1]))
-    return 1 - label_dice(
-        mask_or_empty(run(mirrored, model, Prompts()), image)[..., ::-1], mask_or_empty(result, image)
-    )
+    return 1 - label_dice(mask_or_empty(model.measure(mirrored), image)[..., ::-1], mask_or_empty(result, image))
 
 
 def _starting_ellipse(image: Image, model: Model, result: HeadResult, clicks: Clicks) -> Ellipse | None:
@@ -105,7 +76,6 @@ def _starting_ellipse(image: Image, model: Model, result: HeadResult, clicks: Cl
 
 
 ANNOTATION = Annotation(
-    measure_mask=measure_mask,
     markups=markups,
     refine=refine,
     clicks_by_frame=True,

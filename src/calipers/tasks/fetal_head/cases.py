@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from calipers.datasets.pairs import Case, paired_cases
 from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, read_image, read_mask
-from calipers.tasks.pairs import Case, paired_cases
 from calipers.transforms.ellipse import Ellipse
 from calipers.transforms.head_region import fit_label
 

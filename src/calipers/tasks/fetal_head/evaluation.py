@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from calipers.bundles.model import Model
+from calipers.core.scores import dice_percent, hausdorff, mean_with_interval, plot_bland_altman
+from calipers.datasets.pairs import Case, paired_cases
 from calipers.errors import CalipersError
 from calipers.images import read_image
-from calipers.outputs.table import write_table
 from calipers.progress import with_progress
+from calipers.runtime.model import Model
+from calipers.tables.writing import write_table
 from calipers.tasks.fetal_head.cases import read_case
 from calipers.tasks.fetal_head.growth import hadlock_age_days
+from calipers.tasks.fetal_head.measuring import measure_ellipse
 from calipers.tasks.fetal_head.outline import find_outline
-from calipers.tasks.fetal_head.pipeline import run
-from calipers.tasks.fetal_head.result import HeadResult, measure_ellipse
-from calipers.tasks.pairs import Case, paired_cases
-from calipers.tasks.scoring import dice_percent, hausdorff, mean_with_interval, plot_bland_altman
-from calipers.tasks.task import Prompts
+from calipers.tasks.fetal_head.result import HeadResult
 from calipers.transforms.ellipse import Ellipse
 
 Row = dict[str, Any]
@@ -60,7 +59,7 @@ def score_case(case: Case, model: Model) -> tuple[Row, HeadResult]:
     image, reference = read_case(case)
     started = time.perf_counter()
     read_image(case["image"])  # timed apart from its label
-    result = run(image, model, Prompts())
+    result: Any = model.measure(image)
     row: Row = {"file": case["image"], "patient": case["patient"], "ms": 1000 * (time.perf_counter() - started)}
     row |= result.values(["status", "reason", "hc_mm", "hc_px", "head_probability", "uncertainty"])
     if reference is None:

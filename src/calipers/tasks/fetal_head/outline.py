@@ -9,8 +9,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from calipers.bundles.model import Model
 from calipers.images import Image, to_uint8
+from calipers.runtime.model import Model
 from calipers.transforms.ellipse import Ellipse, fit_ellipse, unit_circle
 from calipers.transforms.head_region import Fit, fit_region
 from calipers.transforms.skull_line import agreed_line, clean_boundary, fit_line

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from calipers.bundles.model import Model
-from calipers.errors import CalipersError
+from calipers.core.task import Pipeline
 from calipers.images import Image
-from calipers.tasks.fetal_head.judging import doubts
+from calipers.runtime.model import Model
+from calipers.tasks.fetal_head.checks import doubts
+from calipers.tasks.fetal_head.measuring import measure_ellipse
 from calipers.tasks.fetal_head.outline import Outline, find_outline
-from calipers.tasks.fetal_head.result import HeadResult, measure_ellipse
-from calipers.tasks.task import Prompts
+from calipers.tasks.fetal_head.result import HeadResult
 
 MAX_FRAMES_TRIED = 32
 _MIN_SIDE_PX = 16
@@ -20,14 +20,8 @@ _MAY_BE_ULTRASOUND = ("US", "OT", "SC", "")  # screen captures are filed as "oth
 _AGE_RANGE_DAYS = (42, 315)
 
 
-def run(image: Image, model: Model, prompts: Prompts) -> HeadResult:
+def run(image: Image, model: Model) -> HeadResult:
     """Of a clip, the clearest frame is measured, and a person must confirm that it shows the right plane."""
-    if image.kind == "volume":
-        raise CalipersError(f"this is a 3D {image.modality} volume; fetal-head needs a 2D ultrasound picture")
-    if prompts.age_days is not None and not _AGE_RANGE_DAYS[0] <= prompts.age_days <= _AGE_RANGE_DAYS[1]:
-        raise CalipersError(f"a gestational age of {prompts.age_days:g} days is not between 6 and 45 weeks")
-    if image.modality not in _MAY_BE_ULTRASOUND:  # an adult's skull in MR or CT would look like a head
-        return _declined(image, f"this is {image.modality}, not ultrasound")
     limits = model.steps["judge"]
     frame_count = len(image.pixels)
     found = _outlines(image, model)
@@ -35,7 +29,7 @@ def run(image: Image, model: Model, prompts: Prompts) -> HeadResult:
     if not heads:
         return _declined(image, "no fetal head found")
 
-    judged = [_judged(image, frame, outline, model, prompts) for frame, outline in heads.items()]
+    judged = [_judged(image, frame, outline, model) for frame, outline in heads.items()]
     result, reasons = min(
         judged, key=lambda pair: (len(pair[1]), pair[0].uncertainty or heads[pair[0].frame or 0].misfit)
     )
@@ -45,7 +39,7 @@ def run(image: Image, model: Model, prompts: Prompts) -> HeadResult:
 
 
 def _declined(image: Image, reason: str) -> HeadResult:
-    return HeadResult(status="declined", reason=reason, spacing_source=image.calibration.source)
+    return HeadResult(status="declined", reason=reason, calibration=image.calibration)
 
 
 def _outlines(image: Image, model: Model) -> dict[int, Outline]:
@@ -56,10 +50,13 @@ def _outlines(image: Image, model: Model) -> dict[int, Outline]:
     return {frame: outline for frame in frames if (outline := find_outline(image, frame, model))}
 
 
-def _judged(image: Image, frame: int, outline: Outline, model: Model, prompts: Prompts) -> tuple[HeadResult, list[str]]:
+def _judged(image: Image, frame: int, outline: Outline, model: Model) -> tuple[HeadResult, list[str]]:
     result = replace(
-        measure_ellipse(image, outline.ellipse, frame, prompts.age_days),
+        measure_ellipse(image, outline.ellipse, frame),
         head_probability=outline.head_probability,
         uncertainty=None if outline.edge_errors is None else float(np.mean(outline.edge_errors)),
     )
     return result, doubts(image, result, outline, model.steps["judge"])
+
+
+PIPELINE = Pipeline(run, dict, object, object)

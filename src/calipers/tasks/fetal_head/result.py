@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from calipers.images import Image
+from calipers.core.annotation import on_frame
+from calipers.core.measurement import DAYS, MM, NO_UNITS, PERCENT, PIXELS, Code, measurement, own_code
+from calipers.core.result import Result
 from calipers.tasks.fetal_head import growth
-from calipers.tasks.result import Result
 from calipers.transforms.ellipse import Ellipse
 
-COLUMNS = (
-    *("hc_mm", "hc_px", "bpd_mm", "ofd_mm", "cephalic_index"),
-    *("ga_days", "ga_hadlock_days", "hc_centile", "hc_z_score"),
-    *("center_x_px", "center_y_px", "semi_major_px", "semi_minor_px", "angle_rad"),
-    *("frame", "head_probability", "uncertainty"),
-)
+_AGE = Code("18185-9", "LN", "Gestational Age")
+_DATING = own_code("IG21-GA-HC", "HC, INTERGROWTH-21st 2016")
+_GROWTH_CHART = own_code("IG21-HC-GA", "HC by GA, INTERGROWTH-21st 2014")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,36 +31,36 @@ class HeadResult(Result):
         hc_centile: With `hc_z_score`, HC against INTERGROWTH-21st at the age that the user gave.
         ellipse: In the input's pixels: x right, y down, zero at the centre of the first. The `_px` fields
             and `angle_rad` repeat it.
-        spacing_mm: The (x, y) pixel size that was used.
         frame: Of a clip, the zero-based frame that was measured.
         head_probability: The checker's belief that the ellipse lies on a head.
         uncertainty: The edge's expected error, as a share of the head's radius.
         grid: The input's (frames, rows, columns).
     """
 
-    hc_mm: float | None = None
-    hc_px: float | None = None
-    bpd_mm: float | None = None
-    ofd_mm: float | None = None
-    cephalic_index: float | None = None
-    ga_days: float | None = None
-    ga_hadlock_days: float | None = None
-    hc_centile: float | None = None
-    hc_z_score: float | None = None
-    center_x_px: float | None = None
-    center_y_px: float | None = None
-    semi_major_px: float | None = None
-    semi_minor_px: float | None = None
-    angle_rad: float | None = None
-    frame: int | None = None
-    head_probability: float | None = None
-    uncertainty: float | None = None
+    hc_mm: float | None = measurement(MM, Code("11984-2", "LN", "Head Circumference"), range=(35, 400))
+    # Pixels never go under the code of HC, which a reader may take for millimetres whatever the unit says.
+    hc_px: float | None = measurement(PIXELS, Code("131191004", "SCT", "Perimeter"))
+    bpd_mm: float | None = measurement(MM, Code("11820-8", "LN", "Biparietal Diameter"))
+    ofd_mm: float | None = measurement(MM, Code("11851-3", "LN", "Occipital-Frontal Diameter"))
+    cephalic_index: float | None = measurement(PERCENT, Code("11823-2", "LN", "Cephalic Index"))
+    ga_days: float | None = measurement(DAYS, _AGE, method=_DATING)
+    ga_hadlock_days: float | None = measurement(DAYS, _AGE, method=Code("11932-1", "LN", "HC, Hadlock 1984"))
+    hc_centile: float | None = measurement(
+        PERCENT, Code("125012", "DCM", "Growth Percentile Rank"), method=_GROWTH_CHART
+    )
+    hc_z_score: float | None = measurement(NO_UNITS, Code("125013", "DCM", "Growth Z-score"), method=_GROWTH_CHART)
+    center_x_px: float | None = measurement(PIXELS)
+    center_y_px: float | None = measurement(PIXELS)
+    semi_major_px: float | None = measurement(PIXELS)
+    semi_minor_px: float | None = measurement(PIXELS)
+    angle_rad: float | None = measurement()
+    frame: int | None = measurement()
+    head_probability: float | None = measurement()
+    uncertainty: float | None = measurement()
     ellipse: Ellipse | None = field(default=None, repr=False)
-    spacing_mm: tuple[float, float] | None = None
     grid: tuple[int, ...] = field(default=(), repr=False)
 
-    @cached_property
-    def mask(self) -> np.ndarray | None:
+    def draw_mask(self) -> np.ndarray | None:
         if self.ellipse is None:
             return None
         mask = np.zeros(self.grid, np.uint8)
@@ -84,48 +81,24 @@ class HeadResult(Result):
         ends = {f"{name.lower()}_ends_px": points.round(2).tolist() for name, points in self.diameters_px().items()}
         return {"spacing_mm": self.spacing_mm, **ends}
 
+    def taken_at(self, name: str) -> np.ndarray | None:
+        assert self.ellipse is not None
+        ends = self.diameters_px()
+        outline = self.ellipse.points(64)
+        points = {"hc_mm": outline, "hc_px": outline, "bpd_mm": ends["BPD"], "ofd_mm": ends["OFD"]}
+        return on_frame(points[name], self.frame) if name in points else None
 
-def measure_ellipse(image: Image, ellipse: Ellipse, frame: int = 0, age_days: float | None = None) -> HeadResult:
-    """Every measurement of an ellipse given in the image's pixels, not yet judged."""
-    calibration = image.calibration_at(ellipse.points(32))
-    physical = ellipse.scaled(calibration.spacing_mm or 1.0)
-    in_mm: dict[str, Any] = {}
-    if calibration.spacing_mm:
-        hc_mm = physical.perimeter
-        z_score = growth.hc_z_score(hc_mm, age_days) if age_days is not None else None
-        in_mm = {
-            "hc_mm": hc_mm,
-            "bpd_mm": 2 * physical.semi_minor,
-            "ofd_mm": 2 * physical.semi_major,
-            "ga_days": growth.intergrowth_age_days(hc_mm),
-            "ga_hadlock_days": growth.hadlock_age_days(hc_mm),
-            "hc_z_score": z_score,
-            "hc_centile": None if z_score is None else growth.centile(z_score),
-        }
-    return HeadResult(
-        status="ok",
-        spacing_source=calibration.source,
-        spacing_mm=calibration.spacing_mm,
-        hc_px=ellipse.perimeter,
-        cephalic_index=100 * physical.semi_minor / physical.semi_major,
-        center_x_px=ellipse.center_x,
-        center_y_px=ellipse.center_y,
-        semi_major_px=ellipse.semi_major,
-        semi_minor_px=ellipse.semi_minor,
-        angle_rad=ellipse.angle_rad,
-        frame=frame if len(image.pixels) > 1 else None,
-        ellipse=ellipse,
-        grid=image.pixels.shape,
-        **in_mm,
-    )
+    def at_age(self, age_days: float) -> HeadResult:
+        """With HC's centile and z-score at a gestational age that is known from elsewhere."""
+        z_score = None if self.hc_mm is None else growth.hc_z_score(self.hc_mm, age_days)
+        return self if z_score is None else replace(self, hc_z_score=z_score, hc_centile=growth.centile(z_score))
 
-
-def headline(result: HeadResult) -> str:
-    if result.hc_mm is None:
-        return f"HC {result.hc_px:.1f} px"
-    parts = [f"HC {result.hc_mm:.1f} mm", f"BPD {result.bpd_mm:.1f} mm", f"OFD {result.ofd_mm:.1f} mm"]
-    if result.ga_days is not None:
-        parts.append("GA {}w{}d".format(*divmod(round(result.ga_days), 7)))
-    if result.hc_centile is not None:
-        parts.append(f"centile {result.hc_centile:.1f}")
-    return ", ".join(parts)
+    def headline(self) -> str:
+        if self.hc_mm is None:
+            return f"HC {self.hc_px:.1f} px"
+        parts = [f"HC {self.hc_mm:.1f} mm", f"BPD {self.bpd_mm:.1f} mm", f"OFD {self.ofd_mm:.1f} mm"]
+        if self.ga_days is not None:
+            parts.append("GA {}w{}d".format(*divmod(round(self.ga_days), 7)))
+        if self.hc_centile is not None:
+            parts.append(f"centile {self.hc_centile:.1f}")
+        return ", ".join(parts)

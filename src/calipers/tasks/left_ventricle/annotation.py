@@ -5,13 +5,12 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from calipers.bundles.model import Model
+from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, on_frame
 from calipers.images import Image, to_uint8
-from calipers.tasks.annotation import Annotation, Clicks, Markup, honour_clicks, on_frame
-from calipers.tasks.left_ventricle.looking import look
-from calipers.tasks.left_ventricle.measuring import measure_mask
+from calipers.runtime.model import Model
+from calipers.tasks.left_ventricle.inferer import look
 from calipers.tasks.left_ventricle.outlines import Outline, cavity_margin, trace, tracing_view
-from calipers.tasks.left_ventricle.result import VentricleResult, headline
+from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, local
 from calipers.transforms.contours import fill_contour, subpixel_contour
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter
@@ -55,7 +54,7 @@ def markups(image: Image, result: VentricleResult) -> list[Markup]:
         assert outline and cavity
         apex, *roots = outline.keypoints
         drawn = {
-            f"{phase}{headline(result).partition(' (')[0]}": evenly_spaced(outline.contour, 32),
+            f"{phase}{result.headline().partition(' (')[0]}": evenly_spaced(outline.contour, 32),
             f"{phase}length {cavity.length:.1f} {'mm' if cavity.calibrated else 'px'}": np.array(
                 [apex, np.mean(roots, axis=0)]
             ),
@@ -105,7 +104,6 @@ def _with_chosen_regions(outline: Outline, inside: np.ndarray, outside: np.ndarr
 
 
 ANNOTATION = Annotation(
-    measure_mask=measure_mask,
     markups=markups,
     refine=refine,
     clicks_by_frame=True,

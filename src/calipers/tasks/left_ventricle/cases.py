@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from calipers.datasets.manifest import MANIFEST_NAME, SPLITS, read_manifest
+from calipers.datasets.pairs import Case, paired_cases
 from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, image_stem, read_image, read_mask
 from calipers.images.spacing_table import SPACING_COLUMNS, spacing_of
 from calipers.tasks.left_ventricle.view_names import PHASE_HEADINGS, VIEW_HEADINGS, phase_of, view_of
-from calipers.tasks.manifest import MANIFEST_NAME, SPLITS, read_manifest
-from calipers.tasks.pairs import Case, paired_cases
 from calipers.transforms.ventricle_keypoints import ATRIUM
 
 _MANIFEST_COLUMNS = {"view": VIEW_HEADINGS, "phase": PHASE_HEADINGS, **SPACING_COLUMNS}

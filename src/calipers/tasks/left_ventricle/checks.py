@@ -42,6 +42,3 @@ def shape_faults(outline: Outline, cavity: Cavity, frame_shape: Sequence[int], l
         yield "the ventricle runs off the image"
     if np.linalg.norm(long_axis(outline.keypoints)) < limits["min_length_px"]:
         yield "the ventricle is too few pixels long to measure well"
-    low, high = limits["length_mm"]
-    if cavity.calibrated and not low <= cavity.length <= high:
-        yield f"the length is outside an adult's {low} to {high} mm; check the pixel size"

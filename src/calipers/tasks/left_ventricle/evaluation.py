@@ -11,18 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from calipers.bundles.model import Model
+from calipers.core.scores import dice_percent, hausdorff, mean_with_interval, plot_bland_altman
 from calipers.errors import CalipersError
 from calipers.images import Image, read_image
-from calipers.outputs.table import write_table
 from calipers.progress import with_progress
+from calipers.runtime.model import Model
+from calipers.tables.writing import write_table
 from calipers.tasks.left_ventricle.cases import Case, labelled_cases, read_case
-from calipers.tasks.left_ventricle.measuring import measure_mask
-from calipers.tasks.left_ventricle.pipeline import run
+from calipers.tasks.left_ventricle.measuring import measure_outline
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns
-from calipers.tasks.scoring import dice_percent, hausdorff, mean_with_interval, plot_bland_altman
-from calipers.tasks.task import Prompts
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
 
 Row = dict[str, Any]
@@ -53,7 +51,7 @@ def evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
         image, masks = read_case(case)
         started = time.perf_counter()
         read_image(case["image"])  # timed apart from its label
-        result = run(image, model, Prompts())
+        result: Any = model.measure(image)
         scored.append(score_case({**case, "ms": 1000 * (time.perf_counter() - started)}, image, masks, result))
     rows, exams = [each.row for each in scored], score_exams(scored)
     write_table(out / "cases.csv", rows)
@@ -68,7 +66,7 @@ def evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
 
 def score_case(case: Case, image: Image, masks: np.ndarray, result: VentricleResult) -> Scored:
     """Only the frames that were drawn count. A declined heart has a Dice of 0, and no other score."""
-    reference = measure_mask(image, masks)
+    reference = measure_outline(image, masks)
     row = {"file": case["image"], **{key: case.get(key) for key in ("patient", "view", "phase", "ms")}}
     row |= result.values(["status", "reason", "confidence"])
     drawn = [frame for frame, outline in enumerate(reference.outlines) if outline]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from calipers.images import Calibration
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.volumes import Cavity
 
@@ -21,7 +22,8 @@ def from_record(row: Mapping[str, Any], record: Mapping[str, Any]) -> VentricleR
         each and Cavity(**{**each, "widths": np.array(each["widths"])}) for each in record["cavities"]
     )
     return VentricleResult(
-        **row,
+        **{name: value for name, value in row.items() if name != "spacing_source"},
+        calibration=Calibration(None, row["spacing_source"]),
         end_diastole=diastole,
         end_systole=systole,
         cavities=tuple(first),

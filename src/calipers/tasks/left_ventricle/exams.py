@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from calipers.core.result import Result
 from calipers.errors import CalipersError
-from calipers.images import image_stem
+from calipers.images import Calibration, image_stem
 from calipers.images.spacing_table import FILE_HEADINGS
-from calipers.tables import name_key, read_table
-from calipers.tasks.left_ventricle.measuring import for_review
+from calipers.tables.reading import name_key, read_table
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.view_names import PHASE_HEADINGS, VIEW_HEADINGS, phase_of, view_of
 from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns
-from calipers.tasks.result import Result
 
 _COLUMNS = {
     "exam": ("exam id", "study", "study id", "patient", "patient id", "case"),
@@ -92,12 +91,18 @@ class HeartExams:
 
         uncalibrated = [result for result in results if result.spacing_source.startswith("none")]
         source = "; ".join(dict.fromkeys(result.spacing_source for result in uncalibrated or results))
-        exam = VentricleResult(status="ok", spacing_source=source, model=results[0].model, weights=results[0].weights)
+        exam = VentricleResult(
+            status="ok", calibration=Calibration(None, source), model=results[0].model, weights=results[0].weights
+        )
         for view in whole:
             stills = [result for entry, result in zip(entries, results, strict=True) if entry.view == view]
-            if len({each.calibrated or each.frame_shape for each in stills}) > 1:
-                return for_review(exam, *doubts, f"the {view} stills are not known to share a scale, so there is no EF")
-        return for_review(_measured(exam, whole), *doubts) if whole else for_review(exam, *doubts, "there is no EF")
+            if len({any(one and one.calibrated for one in each.cavities) or each.frame_shape for each in stills}) > 1:
+                return exam.doubted(*doubts, f"the {view} stills are not known to share a scale, so there is no EF")
+        return (
+            _measured(exam, whole).within_ranges().doubted(*doubts)
+            if whole
+            else exam.doubted(*doubts, "there is no EF")
+        )
 
     def _result_of(self, entry: _Entry) -> VentricleResult:
         candidates = self._by_stem[_stem(entry.name)]
@@ -132,13 +137,13 @@ def _measured(exam: VentricleResult, views: Mapping[str, Mapping[str, Cavity]]) 
     diastole, systole = ([phases[phase] for phases in views.values()] for phase in ("ED", "ES"))
     for view, phases in views.items():
         if phases["ES"].volume >= phases["ED"].volume:
-            return for_review(
-                exam, f"the {view} cavity is no smaller at ES than at ED, so there is no EF; are they swapped?"
+            return exam.doubted(
+                f"the {view} cavity is no smaller at ES than at ED, so there is no EF; are they swapped?"
             )
     exam = replace(exam, **ejection_columns(diastole, systole))
     shorter, longer = (pick(cavity.length for cavity in diastole) for pick in (min, max))
     if exam.edv_ml is not None and shorter < (1 - _MAX_LENGTH_MISMATCH) * longer:
-        return for_review(exam, f"the views' lengths are {shorter:.0f} and {longer:.0f} mm: one may be foreshortened")
+        return exam.doubted(f"the views' lengths are {shorter:.0f} and {longer:.0f} mm: one may be foreshortened")
     return exam
 
 

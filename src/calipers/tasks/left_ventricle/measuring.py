@@ -9,7 +9,6 @@ from itertools import pairwise
 import numpy as np
 
 from calipers.images import Image
-from calipers.images.masks import on_grid_of
 from calipers.tasks.left_ventricle.beats import Beat, find_beats, most_convincing
 from calipers.tasks.left_ventricle.outlines import Outline
 from calipers.tasks.left_ventricle.result import VentricleResult
@@ -19,13 +18,12 @@ from calipers.transforms.ventricle_keypoints import trace_mask
 _MAX_EF_SPREAD_POINTS = 15.0
 
 
-def measure_mask(image: Image, masks: np.ndarray) -> VentricleResult:
-    """Measure labels that were drawn or corrected on `image`, with no network.
+def measure_outline(image: Image, masks: np.ndarray) -> VentricleResult:
+    """Measure labels that were drawn on `image`.
 
-    `masks` is (frames, rows, columns), or (rows, columns) for a still. If a clip has a cavity on just two
-    frames, or on a few scattered ones, the largest is taken as end-diastole and the smallest as end-systole.
+    If a clip has a cavity on just two frames, or on a few scattered ones, the largest is taken as end-diastole and
+    the smallest as end-systole.
     """
-    masks = on_grid_of(image, masks.reshape(-1, *masks.shape[-2:]), None)
     traced = [trace_mask(mask, image.pixel_shape) if mask.any() else None for mask in masks]
     if not any(traced):
         return VentricleResult(status="declined", reason="the mask has no cavity (label 1)")
@@ -48,8 +46,7 @@ def measure_frames(image: Image, outlines: Sequence[Outline | None]) -> Ventricl
     if len(outlines) == 1 and outlines[0] and cavities[0]:
         still = measure_contour(outlines[0].contour, outlines[0].keypoints, None).columns() | cavities[0].columns()
     return VentricleResult(
-        status="ok",
-        spacing_source=calibration.source,
+        calibration=calibration,
         outlines=tuple(outlines),
         cavities=tuple(cavities),
         frame_times_ms=image.frame_times_ms,
@@ -69,7 +66,7 @@ def with_beats(result: VentricleResult, cuts: Sequence[int] = ()) -> VentricleRe
             beats.append(replace(beat, ed_frame=beat.ed_frame + start, es_frame=beat.es_frame + start))
     beats = most_convincing(beats)
     if not beats:
-        return for_review(result, "the clip holds no whole contraction, so there is no EF; give a longer clip")
+        return result.doubted("the clip holds no whole contraction, so there is no EF; give a longer clip")
 
     result = _with_ejection(result, beats)
     if len(beats) > 1 and result.frame_times_ms is not None and not cuts and all(result.cavities):
@@ -77,13 +74,8 @@ def with_beats(result: VentricleResult, cuts: Sequence[int] = ()) -> VentricleRe
         result = replace(result, heart_rate_bpm=60_000 / float(beat_ms))
     fractions = [beat.ef_percent for beat in beats]
     if np.ptp(fractions) > _MAX_EF_SPREAD_POINTS:
-        result = for_review(result, f"the beats' EFs run from {min(fractions):.0f}% to {max(fractions):.0f}%")
-    return for_review(result, *(beat.doubt for beat in beats))
-
-
-def for_review(result: VentricleResult, *reasons: str) -> VentricleResult:
-    reason = "; ".join(dict.fromkeys(filter(None, [result.reason, *reasons])))
-    return replace(result, status="review", reason=reason) if reason else result
+        result = result.doubted(f"the beats' EFs run from {min(fractions):.0f}% to {max(fractions):.0f}%")
+    return result.doubted(*(beat.doubt for beat in beats))
 
 
 def _with_ejection(result: VentricleResult, beats: Sequence[Beat]) -> VentricleResult:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from calipers.images import Spacing
-from calipers.tasks.left_ventricle.looking import sigmoid
+from calipers.tasks.left_ventricle.inferer import sigmoid
 from calipers.transforms.contours import fill_contour, subpixel_contour
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter
 from calipers.transforms.ventricle_keypoints import (

@@ -7,25 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from calipers.bundles.model import Model
-from calipers.errors import CalipersError
+from calipers.core.task import Pipeline
 from calipers.images import Image, Spacing, to_uint8
+from calipers.runtime.model import Model
 from calipers.tasks.left_ventricle import checks
-from calipers.tasks.left_ventricle.looking import Sighting, look
-from calipers.tasks.left_ventricle.measuring import for_review, measure_frames, with_beats
+from calipers.tasks.left_ventricle.inferer import Sighting, look
+from calipers.tasks.left_ventricle.measuring import measure_frames, with_beats
 from calipers.tasks.left_ventricle.outlines import trace, tracing_view
 from calipers.tasks.left_ventricle.result import VentricleResult
-from calipers.tasks.left_ventricle.steadiness import Agreement, steadied
-from calipers.tasks.task import Prompts
+from calipers.tasks.left_ventricle.temporal_smoothing import Agreement, steadied
 
 _NO_HEART = "no left ventricle in an apical view was found"
 
 
-def run(image: Image, model: Model, prompts: Prompts) -> VentricleResult:
-    if image.kind == "volume":
-        raise CalipersError(f"this is a 3D {image.modality} volume; left-ventricle needs a 2D echo still or clip")
+def run(image: Image, model: Model) -> VentricleResult:
     limits, pixel_size = model.steps["judge"], image.pixel_shape
-    declined = VentricleResult(status="declined", reason=_NO_HEART, spacing_source=image.calibration.source)
+    declined = VentricleResult(status="declined", reason=_NO_HEART, calibration=image.calibration)
     sighting = look(to_uint8(image.pixels), pixel_size, model)
     if sighting is None:
         return declined
@@ -53,17 +50,17 @@ def run(image: Image, model: Model, prompts: Prompts) -> VentricleResult:
     measured = [frame for frame in (result.ed_frame, result.es_frame) if frame is not None] or [sampled[0]]
     result = replace(result, confidence=float(np.mean([checks.confidence(found[frame]) for frame in measured])))
     doubts = [doubt for frame in measured for doubt in _doubts(result, sighting, frame, pixel_size, limits)]
-    return for_review(result, *doubts)
+    return result.doubted(*doubts)
 
 
 def _as_clip(result: VentricleResult, agreement: Agreement) -> VentricleResult:
     if lost := sum(outline is None for outline in result.outlines):
-        result = for_review(result, f"no ventricle was found on {lost} of {len(result.outlines)} frames")
+        result = result.doubted(f"no ventricle was found on {lost} of {len(result.outlines)} frames")
     if agreement.is_wild:
-        return for_review(result, "the outline jumps from frame to frame, so there is no EF")
+        return result.doubted("the outline jumps from frame to frame, so there is no EF")
     if cuts := agreement.cuts:
         more = f" and {len(cuts) - 1} more" if len(cuts) > 1 else ""
-        result = for_review(result, f"the outline jumps at frame {cuts[0]}{more}; no beat is measured across a jump")
+        result = result.doubted(f"the outline jumps at frame {cuts[0]}{more}; no beat is measured across a jump")
     return with_beats(result, cuts)
 
 
@@ -79,3 +76,6 @@ def _doubts(
     if checks.confidence(outline) < limits["min_confidence"]:
         yield "the cavity's border is unclear"
     yield from checks.shape_faults(outline, cavity, result.frame_shape, limits)
+
+
+PIPELINE = Pipeline(run, dict, object, object)

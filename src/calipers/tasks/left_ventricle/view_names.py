@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from calipers.tables import Row
+from calipers.tables.reading import Row
 
 VIEW_HEADINGS = ("plane",)
 PHASE_HEADINGS = ("instant",)

@@ -14,15 +14,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from calipers.bundles.bundle import Bundle
+from calipers.datasets.split import Split, split_by_patient
 from calipers.errors import CalipersError
-from calipers.outputs.saving import unique_stems
+from calipers.images.names import unique_stems
 from calipers.progress import with_progress
 from calipers.tasks.carotid_wall.cases import Case, LabelledCrop, labelled_cases, read_case
-from calipers.tasks.carotid_wall.steps import Steps
+from calipers.tasks.carotid_wall.settings import Settings
 from calipers.training.augment import chance, log_uniform, pixel_grid, sample, smooth_noise, uniform
 from calipers.training.carotid_wall.labelled import MARGIN_PX, Sample, crop_sample, section_samples, wide_samples
 from calipers.training.carotid_wall.simulated import SimulatedSamples
-from calipers.training.split import Split, split_by_patient
 
 SIMULATED_EPOCH = 12800  # Simulation has no end, so its epochs have a nominal length.
 
@@ -61,7 +61,7 @@ class CarotidExamples:
         sheets: str | None = None,
     ) -> None:
         self.data = data
-        self.steps = Steps.read(Bundle.read(str(bundle_root)).pipeline["steps"])
+        self.steps = Settings.read(Bundle.read(str(bundle_root)).pipeline["steps"])
         self.view = replace(self.steps.segmenter, planes=planes)
         crops, sections, wide = self._read(Path(sheets) if sheets else None)
         if crops and sections:

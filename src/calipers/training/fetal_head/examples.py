@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from calipers.datasets.pairs import Case, files_of_split
 from calipers.errors import CalipersError
 from calipers.phantoms.fetal_head import head_phantom, random_ellipse, random_head
 from calipers.tasks.fetal_head.cases import read_case
 from calipers.tasks.fetal_head.outline import square_pixels
-from calipers.tasks.pairs import Case, files_of_split
 from calipers.training.fetal_head.scenes import Pictures, mix_scenes, stage_scenes
 from calipers.training.fetal_head.strips import edge_strips
 from calipers.transforms.ellipse import Ellipse

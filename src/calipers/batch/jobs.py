@@ -1,0 +1,176 @@
+"""Measuring one file of a batch. The same code runs on a thread, in a process or on a cluster's worker."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
+from calipers.core.result import Result
+from calipers.core.task import Options, Task
+from calipers.errors import CalipersError
+from calipers.images import read_image, source_files
+from calipers.outputs import saving
+from calipers.outputs.faults import describe
+from calipers.runtime.model import Model
+from calipers.tasks import get_task
+
+WORKER_DIED = "its worker died, perhaps for lack of memory"
+
+_worker_models: dict[str, Model] = {}
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What all the jobs of a batch share. `out` is absolute, and inputs are relative to `working_folder`."""
+
+    version: str
+    bundle: Bundle
+    shipped: bool
+    weights_sha256: str
+    device: str | None
+    options: Options
+    save: frozenset[str]
+    out: Path
+    working_folder: Path
+
+    @property
+    def task(self) -> Task:
+        return get_task(self.bundle.task)
+
+    def model_digest(self) -> str:
+        bundle = self.bundle
+        return digest(self.version, bundle.name, self.weights_sha256, bundle.pipeline, bundle.network_def, self.device)
+
+
+class Job(NamedTuple):
+    """One input.
+
+    Attributes:
+        stem: The name of its outputs.
+        key: Changes with anything that could change its result.
+        spacing_mm: With `spacing_source`, a pixel size in place of the file's own.
+        fault: Why it cannot be measured, where that is known beforehand.
+        killed_worker: Whether it did in an earlier run.
+    """
+
+    file: str
+    stem: str
+    key: str
+    size_bytes: int
+    spacing_mm: float | Sequence[float] | None
+    spacing_source: str
+    fault: str = ""
+    killed_worker: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What is kept of a job, as plain values.
+
+    Attributes:
+        row: The result's cells in results.csv.
+        asked: The kinds of output that were asked for.
+        files: By kind, the size of each file that was written, by its path inside the output folder.
+        failures: A sentence for each kind that could not be written.
+        exam_record: What the task needs to combine this result with others.
+    """
+
+    row: dict[str, Any]
+    headline: str = ""
+    device: str = ""
+    asked: list[str] = field(default_factory=list)
+    files: dict[str, dict[str, int]] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+    exam_record: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, task: Task, result: Result, **others: Any) -> Outcome:
+        headline = result.headline() if result.measured else ""
+        return cls(row=saving.table_row(task, result), headline=headline, device=result.device, **others)
+
+    @property
+    def status(self) -> str:
+        return self.row["status"]
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(filter(None, [self.row["reason"], *self.failures]))
+
+    def main_file(self, kind: str) -> str | None:
+        return next(iter(self.files.get(kind, ())), None)
+
+
+Answer = tuple[list[Outcome], float]  # and the seconds that they took
+
+
+def measure_chunk(plan: Plan, model: Model, jobs: Sequence[Job]) -> Answer:
+    started = time.perf_counter()
+    return [measure_job(plan, model, job) for job in jobs], time.perf_counter() - started
+
+
+def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer:
+    """`measure_chunk` in another process, which loads the model once, from its own copy if that is a shipped one."""
+    key = plan.model_digest()
+    with _loading:
+        if key not in _worker_models:
+            bundle = replace(
+                plan.bundle, folder=SHIPPED_FOLDER / plan.bundle.name if plan.shipped else plan.bundle.folder
+            )
+            if bundle.weights_sha256 != plan.weights_sha256:
+                raise CalipersError(f"{bundle.weights_path} holds other weights than this run began with")
+            _worker_models[key] = Model(plan.task, bundle, cores=cores, device=plan.device)
+    return measure_chunk(plan, _worker_models[key], jobs)
+
+
+def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
+    """Raises only for a fault of the disk that is written to, which would fail every other job too."""
+    task = plan.task
+    try:
+        if job.fault:
+            raise CalipersError(job.fault)
+        image = read_image(plan.working_folder / job.file)
+        if job.spacing_mm is not None:
+            image = image.with_spacing(job.spacing_mm, job.spacing_source)
+        result = model.measure(image, file=job.file, **plan.options)
+    except Exception as error:  # one file must never end a cohort's run
+        return failed(plan, job, describe(error))
+    paths, failures = saving.save_outputs(task, image, result, plan.out, job.stem, plan.save)
+    return Outcome.of(
+        task,
+        result,
+        asked=sorted(plan.save),
+        files={kind: _sizes(written, plan.out) for kind, written in paths.items()},
+        failures=failures,
+        exam_record=task.to_exam_record(result) if task.to_exam_record else None,
+    )
+
+
+def failed(plan: Plan, job: Job, reason: str) -> Outcome:
+    return Outcome.of(plan.task, Result(status="error", reason=reason, file=job.file, model=plan.bundle.name))
+
+
+def input_stamps(path: Path) -> list[tuple[int, ...]]:
+    """The size, and then the identity, of each file that an input is read from; none if one is missing."""
+    try:
+        stats = [file.stat() for file in source_files(path)]
+    except OSError:
+        return []
+    # The time of the last change of state catches a copy that keeps the size and the date.
+    return [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino) for stat in stats]
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:32]
+
+
+def _sizes(paths: Sequence[Path], out: Path) -> dict[str, int]:
+    files = (file for path in paths for file in (path.rglob("*.*") if path.is_dir() else [path]))
+    return {file.relative_to(out).as_posix(): file.stat().st_size for file in files}

@@ -1,0 +1,83 @@
+"""The record, in an output folder, of the jobs that are done."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from calipers.batch.jobs import Job, Outcome
+from calipers.errors import CalipersError
+
+JOURNAL_NAME = ".calipers-journal"
+
+# The lock is held until the connection closes or its process dies, so it also keeps a second run out.
+_SETUP = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA synchronous = OFF;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS outcomes (stem TEXT PRIMARY KEY, key TEXT, outcome TEXT);
+CREATE TABLE IF NOT EXISTS kinds (kind TEXT PRIMARY KEY);
+COMMIT;
+"""
+
+
+class Journal:
+    """Outcomes by the name of their outputs, and the kinds of output whose folders are ours."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def get(self, job: Job) -> Outcome | None:
+        """The job's outcome, unless anything that decides it has changed since."""
+        query = "SELECT outcome FROM outcomes WHERE stem = ? AND key = ?"
+        found = self._connection.execute(query, (job.stem.casefold(), job.key)).fetchone()
+        return found and Outcome(**json.loads(found[0]))
+
+    def under_name_of(self, job: Job) -> Outcome | None:
+        """The outcome whose files have the job's name, whatever it was the outcome of."""
+        query = "SELECT outcome FROM outcomes WHERE stem = ?"
+        found = self._connection.execute(query, (job.stem.casefold(),)).fetchone()
+        return found and Outcome(**json.loads(found[0]))
+
+    def __getitem__(self, job: Job) -> Outcome:
+        if outcome := self.get(job):
+            return outcome
+        raise KeyError(job.file)
+
+    def add(self, done: Iterable[tuple[Job, Outcome]]) -> None:
+        rows = ((job.stem.casefold(), job.key, json.dumps(vars(outcome))) for job, outcome in done)
+        self._write("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?)", rows)
+
+    def forget(self, jobs: Iterable[Job]) -> None:
+        self._write("DELETE FROM outcomes WHERE stem = ?", ((job.stem.casefold(),) for job in jobs))
+
+    def kinds(self) -> set[str]:
+        return {kind for (kind,) in self._connection.execute("SELECT kind FROM kinds")}
+
+    def add_kinds(self, kinds: Iterable[str]) -> None:
+        self._write("INSERT OR IGNORE INTO kinds VALUES (?)", ((kind,) for kind in kinds))
+
+    def _write(self, statement: str, rows: Iterable[tuple[str, ...]]) -> None:
+        with self._connection:
+            self._connection.executemany(statement, rows)
+
+
+@contextmanager
+def open_journal(out: Path) -> Iterator[Journal]:
+    out.mkdir(parents=True, exist_ok=True)
+    path = out / JOURNAL_NAME
+    try:
+        with closing(sqlite3.connect(path, timeout=0.5)) as connection:
+            connection.executescript(_SETUP)
+            yield Journal(connection)
+    except sqlite3.OperationalError as error:
+        if "locked" in str(error):
+            raise CalipersError(f"another run is writing to {out}; wait for it, or choose another folder") from error
+        raise CalipersError(f"cannot write to {out}: the disk is full or the folder is read-only ({error})") from error
+    except sqlite3.DatabaseError as error:
+        raise CalipersError(f"{path} is damaged; delete it to measure everything again") from error

@@ -1,1 +1,0 @@
-"""The machinery of a batch: what is left to do, where it runs, and the record that lets it resume."""

@@ -1,0 +1,1 @@
+"""What every task shares: its declaration, its measurements, its results and their verdicts."""

@@ -1,0 +1,236 @@
+"""What a task declares, and the checks that hold for every task."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, find_bundle
+from calipers.core.annotation import Annotation
+from calipers.core.measurement import Code
+from calipers.core.result import Result
+from calipers.errors import CalipersError
+from calipers.images import Image
+
+ReportFigure = dict[str, Any]  # plain values, which report.html draws
+Options = Mapping[str, Any]
+
+_MODALITY_NAMES = {"US": "ultrasound", "MR": "MRI"}
+_UNTOLD_MODALITIES = ("OT", "SC", "")  # screen captures are filed as "other"
+
+
+class Label(NamedTuple):
+    """One value of a task's masks.
+
+    Attributes:
+        colour: As RGB, in overlays and in viewers.
+        code: With `region`, the structure that it is part of, names it in a DICOM segmentation.
+    """
+
+    name: str
+    value: int
+    colour: tuple[int, int, int]
+    code: Code
+    region: Code | None = None
+
+
+class Option(NamedTuple):
+    """Something that the user may tell a task about its images.
+
+    Attributes:
+        name: Its keyword in Python, and its item in a bundle's inference.json.
+        flag: With `metavar` and `help`, describes it on the command line, where `parse` reads its text.
+        check: Returns the value in its usual form, or raises `CalipersError`.
+        repeated: Whether the flag may be repeated, to give a list.
+        apply: Completes a measured result with the value. An option without it goes to the task's `run`.
+    """
+
+    name: str
+    flag: str
+    metavar: str
+    help: str
+    parse: Callable[[str], Any]
+    check: Callable[[Any], Any] = lambda value: value
+    repeated: bool = False
+    apply: Callable[[Any, Any], Result] | None = None
+
+
+class Output(NamedTuple):
+    """A kind of file that is written for each measured result.
+
+    Attributes:
+        write: Takes the image, its result and the start of the files' paths. Returns those, the main one first.
+        endings: What follows that start in their names, the main one first. An earlier run's are found by these.
+    """
+
+    write: Callable[[Image, Any, Path], list[Path]]
+    endings: tuple[str, ...]
+
+
+class Pictures(NamedTuple):
+    """How a task's measured results are shown.
+
+    Attributes:
+        case_figures: One result's pictures and charts in the report.
+        batch_figures: The report's charts of all the measured rows, which it reads once, given the run's options.
+    """
+
+    overlay: Output
+    case_figures: Callable[[Image, Any], list[ReportFigure]]
+    batch_figures: Callable[[Iterable[Mapping[str, Any]], Options], list[ReportFigure]] | None = None
+
+
+class Pipeline(NamedTuple):
+    """A task's control flow around its bundle's steps, such as a second look or following a vessel.
+
+    Attributes:
+        run: Takes an image, a `Model` and the options by keyword; outlines, measures and checks the image.
+        settings: Takes the bundle's `pipeline#steps` by keyword, and gives what `run` finds in `Model.settings`.
+        inferer: With `tracer`, the postprocessing step that gives the outline, the classes that `run` relies on.
+            A bundle that lacks either is run as plain MONAI would run it, and its mask is measured.
+        calls_at_once: From how many threads `run` calls the networks.
+    """
+
+    run: Callable[..., Result]
+    settings: Callable[..., Any]
+    inferer: type
+    tracer: type
+    calls_at_once: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """One thing that Calipers measures. A package offers one through the entry point group `calipers.tasks`.
+
+    Attributes:
+        name: As users type it.
+        modality: The DICOM modality of its images.
+        dimensions: 2 for stills and clips; 3 for volumes, so that a folder of DICOM slices is one input.
+        structure: What it measures, in words. A DICOM report codes it as `site`, and its examination as `procedure`.
+        segments: Its masks' labels, numbered from 1.
+        bundles: The bundles that it ships in `bundle_folder`, the default first.
+        result: Its subclass of `Result`, which declares its measurements.
+        measure_outline: Measures a mask that is not empty, and notes what is wrong with its shape.
+        pipeline: Without one, a bundle's preprocessing, inferer and postprocessing give the mask to measure.
+        pictures: Without them, a result is shown as its mask's borders on the image.
+        outputs: Further kinds for `--save`. The kind "tables" is always saved.
+        peak_file_bytes: The memory that measuring a large input takes. It limits how many are measured at once.
+    """
+
+    name: str
+    modality: str
+    dimensions: Literal[2, 3] = 2
+    structure: str
+    procedure: Code
+    site: Code
+    segments: tuple[Label, ...]
+    bundles: tuple[str, ...]
+    bundle_folder: Path = SHIPPED_FOLDER
+    result: type[Result]
+    measure_outline: Callable[[Image, np.ndarray], Result]
+    options: tuple[Option, ...] = ()
+    pipeline: Pipeline | None = None
+    pictures: Pictures | None = None
+    outputs: Mapping[str, Output] = field(default_factory=dict)
+    annotation: Annotation = field(default_factory=Annotation)
+
+    labelled_cases: Callable[[Path], Sequence[Any]]
+    read_case: Callable[[Any], object]
+    evaluate: Callable[[Path, Any, Path], Mapping[str, float]]
+    headline_metrics: tuple[str, ...]
+
+    peak_file_bytes: float = 0.2e9
+
+    read_exams: Callable[[Path], Any] | None = None
+    to_exam_record: Callable[[Any], dict[str, Any]] | None = None
+    from_exam_record: Callable[[Any, Any], Result] | None = None
+
+    @cached_property
+    def labels(self) -> dict[str, int]:
+        """Mask values by name."""
+        return {label.name: label.value for label in self.segments}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Its own columns of results.csv."""
+        return tuple(self.result.measurements())
+
+    @property
+    def reads_series(self) -> bool:
+        return self.dimensions == 3
+
+    def bundle(self, name_or_folder: str | Path | None = None) -> Bundle:
+        """A shipped bundle by name, a trained one by folder, or the default."""
+        bundle = find_bundle(name_or_folder or self.bundles[0], self.bundles, self.bundle_folder)
+        if bundle.task != self.name:
+            raise CalipersError(f"{bundle.name} is a model for {bundle.task}, not for {self.name}")
+        return bundle
+
+    def checked_options(self, given: Options) -> dict[str, Any]:
+        """The options that have a value, each in its usual form. One that this task lacks is an error."""
+        declared = {option.name: option for option in self.options}
+        checked = {}
+        for name, value in given.items():
+            if value is None or np.size(value) == 0:
+                continue
+            if name not in declared:
+                raise CalipersError(f"{self.name} takes no {name}")
+            checked[name] = declared[name].check(value)
+        return checked
+
+    def declined(self, image: Image, reason: str) -> Result:
+        return self.result(status="declined", reason=reason, calibration=image.calibration)
+
+    def refusal(self, image: Image) -> Result | None:
+        """The result for an image of another modality, whose anatomy may look like ours; None for one that suits.
+
+        Raises:
+            CalipersError: The image has the wrong number of dimensions.
+        """
+        wanted = _MODALITY_NAMES.get(self.modality, self.modality)
+        if self.dimensions == 2 and image.kind == "volume":
+            raise CalipersError(f"this is a 3D {image.modality} volume; {self.name} needs a 2D {wanted} still or clip")
+        if self.dimensions == 3 and (image.kind == "clip" or min(image.pixels.shape) == 1):
+            kind = "clip in time" if image.kind == "clip" else "2D image"
+            advice = "give a DICOM series' folder, or a NIfTI or NRRD volume"
+            raise CalipersError(f"this is a {kind}, and {self.name} is measured in a 3D {wanted} scan: {advice}")
+        if image.modality not in (self.modality, *_UNTOLD_MODALITIES):
+            return self.declined(image, f"this is {image.modality}, not {wanted}")
+        return None
+
+    def measure_mask(self, image: Image, mask: np.ndarray) -> Any:
+        """Measure labels that a person drew or corrected, with no network and under the same checks as a model's.
+
+        Args:
+            image: From `read_image` or `Image.from_array`.
+            mask: Label values, shaped like `image.pixels`, or (rows, columns) for a still.
+
+        Returns:
+            The task's result.
+
+        Example:
+            >>> image = read_image("clip.dcm")
+            >>> get_task("left-ventricle").measure_mask(image, read_mask("clip_mask.nii.gz", image)).ef_percent
+        """
+        return self.refusal(image) or self.measure_unchecked(image, mask).within_ranges()
+
+    def measure_unchecked(self, image: Image, mask: np.ndarray) -> Result:
+        """`measure_mask` without the checks of modality and range."""
+        mask = np.asarray(mask)
+        mask = mask[None] if mask.ndim == 2 else mask
+        if mask.shape != image.pixels.shape:
+            raise CalipersError(f"the mask's size is {mask.shape}, but its image's is {image.pixels.shape}")
+        if (highest := mask.max()) > len(self.segments):
+            known = " and ".join(f"{value} for {name}" for name, value in self.labels.items())
+            raise CalipersError(f"the mask holds the value {highest}; the labels are {known}")
+        if not highest:
+            return self.declined(image, "the mask is empty")
+        mask = mask.astype(np.uint8, copy=False)
+        result = self.measure_outline(image, mask)
+        calibration = result.calibration or image.calibration
+        return replace(result, calibration=calibration, measured_mask=mask if result.measured else None)

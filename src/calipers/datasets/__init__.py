@@ -1,0 +1,1 @@
+"""Labelled data: finding its cases, and splitting them by patient."""

@@ -1,0 +1,1 @@
+"""Overlays, and the report's pictures and charts."""

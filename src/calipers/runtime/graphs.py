@@ -1,0 +1,81 @@
+"""The ONNX graphs derived from a bundle's weights: in the bundle, or exported once into the user's cache."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from calipers.bundles.bundle import Bundle
+from calipers.files import json_bytes, write_bytes
+
+INDEX_NAME = "graphs.json"
+
+
+def load_graphs(bundle: Bundle) -> dict[str, bytes]:
+    """Each network's graph by name. A graph made from other weights, or changed since, is never used."""
+    source = _source_sha256(bundle)
+    if graphs := _read(bundle.weights_path.parent, source):
+        return graphs
+    folder = _cache_folder() / "graphs" / source[:24]
+    if graphs := _read(folder, source):
+        return graphs
+    print(f"Preparing {bundle.name} for its first use…", file=sys.stderr)
+    graphs = _export(bundle)
+    try:
+        _write(graphs, folder, source)
+    except OSError as error:
+        print(f"This will be repeated next time: {error}. CALIPERS_CACHE names another folder.", file=sys.stderr)
+    return graphs
+
+
+def write_graphs(bundle: Bundle) -> None:
+    """Export the graphs into the bundle itself, so that it starts quickly on any machine."""
+    _write(_export(bundle), bundle.weights_path.parent, _source_sha256(bundle))
+
+
+def graph_files(bundle: Bundle) -> dict[str, bytes]:
+    """The files, by name, that give a copy of the bundle its graphs."""
+    return _files(load_graphs(bundle), _source_sha256(bundle))
+
+
+def _export(bundle: Bundle) -> dict[str, bytes]:
+    from calipers.runtime.export import export_graphs
+
+    return export_graphs(bundle)
+
+
+def _source_sha256(bundle: Bundle) -> str:
+    design = json.dumps([bundle.weights_sha256, bundle.network_def, bundle.pipeline["networks"]], sort_keys=True)
+    return hashlib.sha256(design.encode()).hexdigest()
+
+
+def _cache_folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("CALIPERS_CACHE") or platformdirs.user_cache_dir("calipers"))
+
+
+def _index(graphs: Mapping[str, bytes], source: str) -> dict[str, object]:
+    return {"source": source, "sha256": {name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()}}
+
+
+def _read(folder: Path, source: str) -> dict[str, bytes] | None:
+    try:
+        index = json.loads((folder / INDEX_NAME).read_bytes())
+        graphs = {name: (folder / f"{name}.onnx").read_bytes() for name in index["sha256"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return graphs if index == _index(graphs, source) else None
+
+
+def _files(graphs: Mapping[str, bytes], source: str) -> dict[str, bytes]:
+    return {f"{name}.onnx": graph for name, graph in graphs.items()} | {INDEX_NAME: json_bytes(_index(graphs, source))}
+
+
+def _write(graphs: Mapping[str, bytes], folder: Path, source: str) -> None:
+    for name, content in _files(graphs, source).items():
+        write_bytes(folder / name, content)

@@ -1,0 +1,59 @@
+"""Run a network in 8-bit integers on the CPU, where that was measured to keep its accuracy."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from onnxruntime import quantization
+
+from calipers.images import find_inputs, read_image
+from calipers.runtime.model import Model
+
+
+class _Batches(quantization.CalibrationDataReader):
+    def __init__(self, batches: Iterable[np.ndarray]) -> None:
+        self._batches = iter(batches)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(({"image": batch} for batch in self._batches), None)
+
+
+def network_inputs(model: Model, folder: Path) -> dict[str, list[np.ndarray]]:
+    """What each of the model's networks is given while the images in `folder` are measured."""
+    task, predict = model.task, model.predict
+    inputs: dict[str, list[np.ndarray]] = {}
+
+    def record(network: str, batch: np.ndarray) -> list[np.ndarray]:
+        inputs.setdefault(network, []).append(np.array(batch, np.float32, order="C"))
+        return predict(network, batch)
+
+    model.predict = record  # type: ignore[method-assign]
+    try:
+        for path in find_inputs(folder, task.reads_series):
+            model.measure(read_image(path))
+    finally:
+        del model.predict
+    return inputs
+
+
+def in_int8(graph: bytes, batches: Iterable[np.ndarray]) -> bytes:
+    """The graph with its activations' ranges taken from `batches`."""
+    with tempfile.TemporaryDirectory() as folder:
+        plain, quantized = Path(folder, "plain.onnx"), Path(folder, "int8.onnx")
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(plain)  # with its half-precision kernels cast
+        onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        logging.disable(logging.WARNING)  # advice for developers
+        try:
+            # Kernels of 7 bits, because sums of 8-bit products overflow on processors without VNNI.
+            settings = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
+            quantization.quantize_static(plain, quantized, _Batches(batches), **settings)
+        finally:
+            logging.disable(logging.NOTSET)
+        return quantized.read_bytes()

@@ -1,0 +1,47 @@
+"""Reasons for a person to look at a measured head."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from calipers.images import Image
+from calipers.tasks.fetal_head.outline import Outline
+from calipers.tasks.fetal_head.result import HeadResult
+from calipers.transforms.ellipse import Ellipse, unit_circle
+
+_DIRECTIONS = unit_circle(120)
+# Just inside the skull and outwards: where all of these have one grey level, there is no picture.
+_PROBE_RADII = np.array([1.0, 0.97, 0.94, 1.03, 1.06, 1.1])[:, None, None]
+
+
+def doubts(image: Image, result: HeadResult, outline: Outline, limits: Mapping[str, Any]) -> list[str]:
+    """Each failed check in words. `limits` is the bundle's `judge` step."""
+    ellipse = outline.ellipse
+    outside, blank = hidden_shares(image.pixels[result.frame or 0], ellipse)
+    checks = [
+        (outline.head_probability < limits["review_below"], "this may not be a fetal head"),
+        (
+            outside > limits["max_outside_share"] or blank > limits["max_blank_share"],
+            f"the head is cut off: {max(outside, blank):.0%} of its outline is outside the picture",
+        ),
+        (outline.misfit > limits["max_misfit"], "an ellipse fits the skull badly"),
+        (
+            result.uncertainty is not None and result.uncertainty > limits["max_uncertainty"],
+            "the skull's edge is unclear",
+        ),
+        ((result.cephalic_index or 0) < 100 * limits["min_axis_ratio"], "the outline is too elongated for a head"),
+        (2 * ellipse.semi_minor < limits["min_diameter_px"], "the head covers too few pixels"),
+    ]
+    return [reason for failed, reason in checks if failed]
+
+
+def hidden_shares(picture: np.ndarray, ellipse: Ellipse) -> tuple[float, float]:
+    """The share of the outline beyond the frame, and the share beyond it or on a blank margin."""
+    points = np.rint(ellipse.center + _PROBE_RADII * (_DIRECTIONS @ ellipse.matrix)).astype(int)
+    clipped = np.clip(points, 0, np.array(picture.shape[::-1]) - 1)
+    outside = (clipped[0] != points[0]).any(axis=1)
+    levels = picture[clipped[..., 1], clipped[..., 0]]
+    return float(outside.mean()), float((outside | (levels == levels[0]).all(axis=0)).mean())

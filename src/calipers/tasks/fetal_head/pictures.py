@@ -1,0 +1,78 @@
+"""The measured head on its picture, and the report's growth chart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from calipers.core.task import Options, Output, Pictures, ReportFigure
+from calipers.drawing.charts import Series, chart
+from calipers.drawing.figures import close_up, picture
+from calipers.drawing.overlays import STATUS_COLOURS, caption_of, draw_line, with_caption, write_picture
+from calipers.images import Image, to_uint8
+from calipers.tasks.fetal_head import growth
+from calipers.tasks.fetal_head.result import HeadResult
+
+_CALIPER_COLOUR = (80, 230, 255)
+_DASHES = 40
+_Z_OF_97TH = 1.8808
+_COLOURS = {"ok": "#1a7f37", "review": "#d97706"}
+
+
+def draw_overlay(image: Image, result: HeadResult) -> np.ndarray:
+    """BGR: the picture at its own size with the ellipse and calipers, above a caption."""
+    picture = cv2.cvtColor(to_uint8(image.pixels[result.frame or 0]), cv2.COLOR_GRAY2BGR)
+    assert result.ellipse
+    draw_line(picture, result.ellipse.points(120), STATUS_COLOURS[result.status], closed=True)
+    arms = np.array([[[-1, 0], [1, 0]], [[0, -1], [0, 1]]]) * max(5, max(picture.shape) / 100)
+    for ends in result.diameters_px().values():
+        draw_line(picture, np.linspace(ends[0], ends[1], _DASHES * 2).reshape(-1, 2, 2), _CALIPER_COLOUR)
+        draw_line(picture, np.concatenate([end + arms for end in ends]), _CALIPER_COLOUR)
+    return with_caption(picture, caption_of(result))
+
+
+def write_overlays(image: Image, result: HeadResult, stem: Path) -> list[Path]:
+    # JPEG, because writing a PNG takes several times as long as measuring.
+    return [write_picture(draw_overlay(image, result), Path(f"{stem}.jpg"))]
+
+
+def case_figures(image: Image, result: HeadResult) -> list[ReportFigure]:
+    assert result.ellipse
+    outline = (result.ellipse.points(120), STATUS_COLOURS[result.status])
+    drawn = close_up(image, result.frame or 0, [outline])
+    return [picture("The outer skull" if result.frame is None else f"The outer skull, frame {result.frame}", drawn)]
+
+
+def batch_figures(rows: Iterable[Mapping[str, Any]], options: Options) -> list[ReportFigure]:
+    """Heads are placed to the nearest day and millimetre, which bounds the number of dots."""
+    dots: dict[str, set[tuple[float, int]]] = {status: set() for status in _COLOURS}
+    off_chart = 0
+    for row in rows:
+        age_days = options.get("age_days") or row["ga_days"]
+        if row["hc_mm"] and age_days:
+            dots[row["status"]].add((round(age_days) / 7, round(row["hc_mm"])))
+        else:
+            off_chart += 1
+    weeks = np.linspace(*growth.INTERGROWTH_WEEKS, 53)
+    mean, deviation = np.array([growth.expected_hc_mm(7 * week) for week in weeks]).T
+    series = [
+        Series("50th centile", np.column_stack([weeks, mean]), "#57606a"),
+        Series("3rd and 97th", np.column_stack([weeks, mean - _Z_OF_97TH * deviation]), "#57606a", "dashes"),
+        Series("", np.column_stack([weeks, mean + _Z_OF_97TH * deviation]), "#57606a", "dashes"),
+        *(Series(status, np.reshape(sorted(dots[status]), (-1, 2)), _COLOURS[status], "dots") for status in dots),
+    ]
+    caption = "Growth chart: head circumference against the INTERGROWTH-21st standard. "
+    if options.get("age_days"):
+        caption += "The age is the one that was given."
+    else:
+        caption += "Each age is estimated from the circumference itself, so the chart says nothing of size for age."
+    if off_chart:
+        caption += f" Not plotted: {off_chart} without a pixel size or an age on the chart."
+    return [chart(caption, "Gestational age (weeks)", "HC (mm)", series, (680, 340))]
+
+
+PICTURES = Pictures(Output(write_overlays, (".jpg",)), case_figures, batch_figures)

@@ -1,0 +1,82 @@
+"""How well a clip's frames agree with their neighbours, and smoothing them where they do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from calipers.tasks.left_ventricle.beats import turning_points
+from calipers.tasks.left_ventricle.inferer import Sighting
+from calipers.tasks.left_ventricle.outlines import cavity_probability
+
+# Smoothing spans this share of a stroke: enough to still the jitter, and too little to blunt its ends.
+_SMOOTHED_SHARE_OF_STROKE = 0.4
+_MAX_HALF_WINDOW = 6
+# Neighbours overlap by more than this even at ten frames a second.
+_CUT_BELOW_DICE = 0.82
+_WILD_BELOW_DICE, _WILD_SHARE_OF_CUTS = 0.88, 0.2
+# Frames in random order stray from their neighbours' mean by half of the areas' range.
+_WILD_SHARE_OF_RANGE, _HARMLESS_SHARE_OF_AREA = 0.25, 0.03
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The cavity's area on each frame, and the Dice of each frame with the next. NaN where it was not seen."""
+
+    areas: np.ndarray
+    dice: np.ndarray
+
+    @classmethod
+    def of(cls, logits: np.ndarray, seen: np.ndarray) -> Agreement:
+        areas, overlaps, previous = np.full(len(logits), np.nan), np.zeros(len(logits)), np.float32(0)
+        for frame in np.flatnonzero(seen):
+            probability = cavity_probability(logits[frame])
+            areas[frame], overlaps[frame] = probability.sum(), np.minimum(probability, previous).sum()
+            previous = probability  # type: ignore[assignment]
+        areas[areas < 1] = np.nan
+        return cls(areas, 2 * overlaps[1:] / (areas[1:] + areas[:-1]))
+
+    @property
+    def cuts(self) -> list[int]:
+        """The frames that do not follow on from the one before."""
+        return (np.flatnonzero(self.dice < _CUT_BELOW_DICE) + 1).tolist()
+
+    @property
+    def is_wild(self) -> bool:
+        strays = np.abs(np.diff(self.areas, 2)) / 2
+        if np.isnan(strays).all():
+            return False
+        allowed = max(
+            _WILD_SHARE_OF_RANGE * (np.nanmax(self.areas) - np.nanmin(self.areas)),
+            _HARMLESS_SHARE_OF_AREA * np.nanmedian(self.areas),
+        )
+        return bool(
+            np.nanpercentile(strays, 75) > allowed
+            or np.nanmedian(self.dice) < _WILD_BELOW_DICE
+            or len(self.cuts) > _WILD_SHARE_OF_CUTS * len(self.dice)
+        )
+
+
+def steadied(sighting: Sighting, agreement: Agreement) -> Sighting:
+    """Fit each logit with a parabola in time (a Savitzky-Golay filter), which keeps the height of the peaks.
+
+    The window follows the length of a stroke, so it needs no frame rate. It never spans a cut or a lost frame.
+    """
+    areas = agreement.areas[~np.isnan(agreement.areas)]
+    turns = turning_points(areas**1.5) if len(areas) else []
+    half = min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 2, _MAX_HALF_WINDOW)
+    if half < 2:
+        return sighting
+    basis = np.vander(np.arange(-half, half + 1.0), 3)
+    weights, width = (basis @ cv2.invert(basis, flags=cv2.DECOMP_SVD)[1]).astype(np.float32), 2 * half + 1
+    logits, keypoints = sighting.logits.copy(), sighting.keypoints.copy()
+    breaks = np.flatnonzero(~(agreement.dice >= _CUT_BELOW_DICE)) + 1
+    for run in np.split(np.arange(len(logits)), breaks):
+        for frame in run if len(run) >= width else ():
+            start = min(max(frame - half, run[0]), run[-1] + 1 - width)
+            for smooth, raw in ((logits, sighting.logits), (keypoints, sighting.keypoints)):
+                window = raw[start : start + width].reshape(width, -1)
+                smooth[frame] = (weights[frame - start] @ window).reshape(raw.shape[1:])
+    return replace(sighting, logits=logits, keypoints=keypoints)
