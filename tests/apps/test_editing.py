@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from calipers.apps.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
+from calipers.apps.label.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
 from calipers.core.annotation import Clicks
 
 DOWN, ACROSS = np.ogrid[:120, :160]

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from label_server import Server, dice, running, voxels
 from starlette.responses import Response
 
-from calipers.apps.guard import MAX_UPLOAD_BYTES, Guard
+from calipers.apps.label.guard import MAX_UPLOAD_BYTES, Guard
 from calipers.phantoms.fetal_head import random_head
 
 

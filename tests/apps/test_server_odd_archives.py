@@ -8,9 +8,9 @@ import numpy as np
 import pydicom
 import pytest
 
-from calipers.apps.archive import Archive, ArchiveError
-from calipers.apps.archive_studies import ArchiveStudies
-from calipers.apps.workspace import Workspace
+from calipers.apps.pacs.archive import Archive, ArchiveError
+from calipers.apps.pacs.archive_studies import ArchiveStudies
+from calipers.apps.store.workspace import Workspace
 from calipers.images.dicom_writing import write_ultrasound
 from calipers.tasks import get_task
 

@@ -5,11 +5,11 @@ import nrrd
 import numpy as np
 import pytest
 
-from calipers.apps.holdout import held_out_patients
-from calipers.apps.labels import LabelStore
-from calipers.apps.studies import Studies
+from calipers.apps.label.holdout import held_out_patients
+from calipers.apps.store.labels import LabelStore
+from calipers.apps.store.studies import Studies
+from calipers.apps.store.workspace import Workspace
 from calipers.apps.submissions import Segment, read_submission
-from calipers.apps.workspace import Workspace
 from calipers.errors import CalipersError
 from calipers.images import Image, find_inputs
 from calipers.tasks import get_task

@@ -79,7 +79,7 @@ def test_only_the_tasks_modality_is_listed_and_no_pixels_are_fetched(server):
 
 @pytest.mark.parametrize("page_size", [7, 64, 1000])
 def test_a_long_list_is_read_in_pages(archive, monkeypatch, page_size):
-    from calipers.apps import archive as module
+    from calipers.apps.pacs import archive as module
 
     monkeypatch.setattr(os, "environ", orthanc.CREDENTIALS)
     monkeypatch.setattr(module, "_PAGE_SIZE", page_size)
@@ -197,7 +197,7 @@ def test_a_palette_image_reaches_the_viewer_in_grey(server, archive, tmp_path):
     ],
 )
 def test_an_unusable_archive_is_named_with_the_cause(archive, monkeypatch, tmp_path, address, password, message):
-    from calipers.apps.app import CalipersApp
+    from calipers.apps.main import CalipersApp
 
     monkeypatch.setattr(os, "environ", orthanc.CREDENTIALS | {"MONAI_LABEL_DICOMWEB_PASSWORD": password})
     app = CalipersApp(str(tmp_path), address.format(**vars(archive)), {"task": "fetal-head", "workspace": tmp_path})

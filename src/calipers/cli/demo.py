@@ -15,7 +15,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from calipers.apps.serve import serve_samples
+    from calipers.apps.launch import serve_samples
 
     serve_samples(arguments.task, arguments.out, arguments.port)
     return 0

@@ -20,7 +20,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from calipers.apps.serve import serve as start_server
+    from calipers.apps.launch import serve as start_server
 
     start_server(
         arguments.task,

@@ -16,14 +16,14 @@ from fastapi.responses import JSONResponse
 from monailabel.endpoints.user.auth import User
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from calipers.apps.access import ANNOTATOR, USER, ClientOptions, current_app
-from calipers.apps.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
-from calipers.apps.inference import MAX_CLICKS, Point
-from calipers.apps.labels import FINAL
-from calipers.apps.measurements import reported
-from calipers.apps.studies import Case
+from calipers.apps.label.access import ANNOTATOR, USER, ClientOptions, current_app
+from calipers.apps.label.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
+from calipers.apps.label.inference import MAX_CLICKS, Point
+from calipers.apps.store.labels import FINAL
+from calipers.apps.store.measurements import reported
+from calipers.apps.store.studies import Case
+from calipers.apps.store.workspace import fingerprint
 from calipers.apps.submissions import read_submission
-from calipers.apps.workspace import fingerprint
 from calipers.core.annotation import Clicks, mask_or_empty
 from calipers.core.result import Result
 from calipers.errors import CalipersError

@@ -16,8 +16,8 @@ from cachetools import LRUCache
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from pydantic import BaseModel, Field, FiniteFloat
 
-from calipers.apps.measurements import reported
-from calipers.apps.served_model import ServedModel, signature
+from calipers.apps.store.measurements import reported
+from calipers.apps.store.model_versions import ModelVersions, signature
 from calipers.apps.submissions import Segment, read_submission
 from calipers.core.annotation import Clicks, mask_or_empty
 from calipers.core.result import Result
@@ -72,7 +72,7 @@ class _Served(InferTask):
     kind: InferType
     purpose: str
 
-    def __init__(self, task: Task, served: ServedModel, predictions: Predictions) -> None:
+    def __init__(self, task: Task, served: ModelVersions, predictions: Predictions) -> None:
         # Slicer replaces a segment with a 3D model's reply, but only adds a 2D model's, so nothing could shrink.
         super().__init__(self.kind, dict(task.labels), 3, self.purpose.format(model=served.name))
         self._task, self._served, self._predictions = task, served, predictions

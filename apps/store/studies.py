@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
-from calipers.apps.workspace import NotFoundError, Workspace, digest, file_name_for, fingerprint, read_json
+from calipers.apps.store.workspace import NotFoundError, Workspace, digest, file_name_for, fingerprint, read_json
 from calipers.core.task import Task
 from calipers.errors import CalipersError, errors_about
 from calipers.files import replacing, write_json

@@ -11,7 +11,7 @@ from monailabel.interfaces.utils.app import app_instance
 from pydantic import BaseModel, Field
 
 if TYPE_CHECKING:
-    from calipers.apps.app import CalipersApp
+    from calipers.apps.main import CalipersApp
 
 USER = Depends(RBAC(settings.MONAI_LABEL_AUTH_ROLE_USER))
 ANNOTATOR = Depends(RBAC(settings.MONAI_LABEL_AUTH_ROLE_ANNOTATOR))

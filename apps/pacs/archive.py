@@ -17,7 +17,7 @@ from pydicom import Dataset
 from requests.adapters import HTTPAdapter, Retry
 from starlette.responses import Response
 
-from calipers.apps.workspace import CREDENTIALS, NotFoundError
+from calipers.apps.store.workspace import CREDENTIALS, NotFoundError
 from calipers.errors import CalipersError
 
 PROXY_PATH = "/proxy/dicom"
@@ -127,7 +127,7 @@ def _check_kind(answer: requests.Response, **options: Any) -> None:
 
 def open_archive(url: str) -> Archive:
     if urlsplit(url).scheme == "file":
-        from calipers.apps.folder_archive import FolderArchive
+        from calipers.apps.pacs.folder_archive import FolderArchive
 
         return FolderArchive(url)
     return Archive(url)

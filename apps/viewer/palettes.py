@@ -7,9 +7,9 @@ import re
 
 from starlette.responses import Response
 
-from calipers.apps.archive import first_value, frame_response
-from calipers.apps.studies import Studies
-from calipers.apps.workspace import NotFoundError
+from calipers.apps.pacs.archive import first_value, frame_response
+from calipers.apps.store.studies import Studies
+from calipers.apps.store.workspace import NotFoundError
 from calipers.images import to_uint8
 
 _INSTANCE, _MODALITY, _PHOTOMETRIC = "00080018", "00080060", "00280004"

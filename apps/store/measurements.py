@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from calipers.apps.labels import FINAL, LabelStore
-from calipers.apps.studies import Case, Studies
+from calipers.apps.store.labels import FINAL, LabelStore
+from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.workspace import digest, fingerprint, read_cache
 from calipers.apps.submissions import read_submission
-from calipers.apps.workspace import digest, fingerprint, read_cache
 from calipers.core.result import Result
 from calipers.core.task import Task
 from calipers.errors import CalipersError

@@ -28,8 +28,8 @@ def serve(
     """Serve one task's models over a folder or an archive's address, until interrupted. Port 0 takes any free port."""
     if find_spec("monailabel") is None:
         raise CalipersError('serving needs MONAI Label: in the checkout, run pip install ".[label]"')
-    from calipers.apps.guard import is_loopback
-    from calipers.apps.workspace import archive_address, studies_folder
+    from calipers.apps.label.guard import is_loopback
+    from calipers.apps.store.workspace import archive_address, studies_folder
 
     task = get_task(task_name)
     conf = {

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from calipers.apps.studies import Case
-from calipers.apps.workspace import NotFoundError, file_name_for
+from calipers.apps.store.studies import Case
+from calipers.apps.store.workspace import NotFoundError, file_name_for
 from calipers.errors import CalipersError
 from calipers.files import replacing
 from calipers.images import Image, image_stem

@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from calipers.apps.archive import Archive, ArchiveError
-from calipers.apps.studies import Case, Studies
-from calipers.apps.workspace import NotFoundError, Workspace, read_cache
+from calipers.apps.pacs.archive import Archive, ArchiveError
+from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.workspace import NotFoundError, Workspace, read_cache
 from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_json

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from calipers.apps.labels import FINAL, LabelStore
-from calipers.apps.measurements import Measurements
-from calipers.apps.studies import REVERSED, Case, Studies
-from calipers.apps.workspace import NotFoundError, file_name_for
+from calipers.apps.store.labels import FINAL, LabelStore
+from calipers.apps.store.measurements import Measurements
+from calipers.apps.store.studies import REVERSED, Case, Studies
+from calipers.apps.store.workspace import NotFoundError, file_name_for
 from calipers.images.formats import image_suffix
 
 

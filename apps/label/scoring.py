@@ -8,10 +8,10 @@ import threading
 import time
 from pathlib import Path
 
-from calipers.apps.labels import LabelStore
-from calipers.apps.served_model import ServedModel
-from calipers.apps.studies import Case, Studies
-from calipers.apps.workspace import fingerprint, read_cache
+from calipers.apps.store.labels import LabelStore
+from calipers.apps.store.model_versions import ModelVersions
+from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.workspace import fingerprint, read_cache
 from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import write_json
@@ -26,7 +26,7 @@ _SAVE_EVERY_SECONDS = 5.0
 class Scores:
     """FOLDER/WEIGHTS.json maps each case's id to its file's fingerprint and its score."""
 
-    def __init__(self, task: Task, served: ServedModel, studies: Studies, labels: LabelStore, folder: Path) -> None:
+    def __init__(self, task: Task, served: ModelVersions, studies: Studies, labels: LabelStore, folder: Path) -> None:
         self._task, self._served, self._studies, self._labels, self._folder = task, served, studies, labels, folder
         self._by_weights: dict[str, dict[str, tuple[str, float]]] = {}
         self._lock, self._stopping = threading.Lock(), threading.Event()

@@ -12,11 +12,11 @@ from typing import Any
 
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from calipers.apps.archive import ArchiveError
-from calipers.apps.labels import LabelStore
-from calipers.apps.scoring import Scores
-from calipers.apps.studies import Case, Studies
-from calipers.apps.workspace import read_cache
+from calipers.apps.label.scoring import Scores
+from calipers.apps.pacs.archive import ArchiveError
+from calipers.apps.store.labels import LabelStore
+from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.workspace import read_cache
 from calipers.errors import CalipersError
 from calipers.files import write_json
 

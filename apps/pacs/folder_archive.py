@@ -12,8 +12,8 @@ from dicomweb_client import DICOMfileClient
 from pydicom.datadict import keyword_for_tag
 from starlette.responses import JSONResponse, Response
 
-from calipers.apps.archive import Archive, first_value, frame_response
-from calipers.apps.workspace import NotFoundError, studies_folder
+from calipers.apps.pacs.archive import Archive, first_value, frame_response
+from calipers.apps.store.workspace import NotFoundError, studies_folder
 
 _TRANSFER_SYNTAX = "00083002"
 _NOT_FILTERS = ("limit", "offset", "includefield", "fuzzymatching")

@@ -10,9 +10,9 @@ import monailabel
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
-from calipers.apps.access import USER, current_app
-from calipers.apps.archive import PROXY_PATH, Archive
-from calipers.apps.workspace import NotFoundError
+from calipers.apps.label.access import USER, current_app
+from calipers.apps.pacs.archive import PROXY_PATH, Archive
+from calipers.apps.store.workspace import NotFoundError
 
 _BUILD = Path(monailabel.__path__[0], "endpoints", "static", "ohif").resolve()
 _MODE = Path(__file__).with_name("ohif")

@@ -15,12 +15,12 @@ from filelock import FileLock
 from monailabel.interfaces.tasks.train import TrainTask
 from pydantic import BaseModel, Field
 
-from calipers.apps.holdout import check_enough, held_out_patients
-from calipers.apps.labels import LabelStore
-from calipers.apps.served_model import ServedModel
-from calipers.apps.studies import Case, Studies
+from calipers.apps.label.holdout import check_enough, held_out_patients
+from calipers.apps.store.labels import LabelStore
+from calipers.apps.store.model_versions import ModelVersions
+from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.workspace import read_cache, read_json
 from calipers.apps.submissions import read_submission
-from calipers.apps.workspace import read_cache, read_json
 from calipers.bundles.bundle import Bundle
 from calipers.core.annotation import mask_or_empty
 from calipers.core.task import Task
@@ -47,7 +47,7 @@ class TrainOptions(BaseModel):
 class Retraining(TrainTask):
     """`__call__` runs in a job's own process, and tells the server through files."""
 
-    def __init__(self, task: Task, served: ServedModel, studies: Studies, labels: LabelStore) -> None:
+    def __init__(self, task: Task, served: ModelVersions, studies: Studies, labels: LabelStore) -> None:
         super().__init__(f"Fine-tune {served.name} on the submitted labels")
         self._task, self._served, self._studies, self._labels = task, served, studies, labels
         self._stats_path = served.folder / "training.json"

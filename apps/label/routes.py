@@ -22,17 +22,19 @@ from monailabel.endpoints.user.auth import User
 from pydantic import Field, ValidationError
 from starlette.types import ASGIApp
 
-from calipers.apps import jobs, viewer_files, viewer_routes
-from calipers.apps.access import ADMIN, ANNOTATOR, USER, ClientOptions, current_app
-from calipers.apps.archive import ArchiveError
-from calipers.apps.guard import Guard
-from calipers.apps.inference import InferOptions
-from calipers.apps.labels import FINAL
-from calipers.apps.retraining import TrainOptions
-from calipers.apps.studies import REVERSED, Case
+from calipers.apps.label import jobs
+from calipers.apps.label.access import ADMIN, ANNOTATOR, USER, ClientOptions, current_app
+from calipers.apps.label.guard import Guard
+from calipers.apps.label.inference import InferOptions
+from calipers.apps.label.retraining import TrainOptions
+from calipers.apps.label.uploads import received
+from calipers.apps.pacs.archive import ArchiveError
+from calipers.apps.store.labels import FINAL
+from calipers.apps.store.studies import REVERSED, Case
+from calipers.apps.store.workspace import NotFoundError
 from calipers.apps.submissions import Segment, read_submission
-from calipers.apps.uploads import received
-from calipers.apps.workspace import NotFoundError
+from calipers.apps.viewer import files as viewer_files
+from calipers.apps.viewer import routes as viewer_routes
 from calipers.errors import CalipersError
 from calipers.images import Image, image_stem, read_image
 

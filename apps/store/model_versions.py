@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from calipers.apps.workspace import digest, read_json
+from calipers.apps.store.workspace import digest, read_json
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
 from calipers.core.task import Task
 from calipers.errors import CalipersError
@@ -14,7 +14,7 @@ from calipers.files import write_json
 from calipers.runtime.model import Model
 
 
-class ServedModel:
+class ModelVersions:
     """Versions are whole bundle folders that are never changed. One small file lists those adopted, in order."""
 
     def __init__(self, task: Task, original: Bundle, state: Path) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from fastapi import HTTPException
 from monailabel.utils.async_tasks import utils as background
 
-from calipers.apps.retraining import Retraining, TrainOptions
+from calipers.apps.label.retraining import Retraining, TrainOptions
 
 _START_SECONDS = 5.0
 _lock = threading.Lock()

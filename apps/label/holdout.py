@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from calipers.apps.workspace import digest, read_json
+from calipers.apps.store.workspace import digest, read_json
 from calipers.errors import CalipersError
 from calipers.files import write_json
 

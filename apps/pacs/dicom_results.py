@@ -10,12 +10,12 @@ from pathlib import Path
 import pydicom
 from pydicom import Dataset
 
-from calipers.apps.archive import Archive, ArchiveError
-from calipers.apps.labels import LabelStore
-from calipers.apps.measurements import Measurements
-from calipers.apps.studies import Case, Studies
+from calipers.apps.pacs.archive import Archive, ArchiveError
+from calipers.apps.store.labels import LabelStore
+from calipers.apps.store.measurements import Measurements
+from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.workspace import NotFoundError, fingerprint
 from calipers.apps.submissions import read_submission
-from calipers.apps.workspace import NotFoundError, fingerprint
 from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.outputs.dicom_common import Author, save_instance

@@ -1,0 +1,1 @@
+"""The routes, models, trainers and strategies that MONAI Label's clients use."""

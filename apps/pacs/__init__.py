@@ -1,0 +1,1 @@
+"""A DICOMweb archive as the source of the cases and the home of their results."""

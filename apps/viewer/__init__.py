@@ -1,0 +1,1 @@
+"""OHIF in the browser: its files, our mode in ohif/, and the routes that the mode calls."""
