@@ -29,6 +29,7 @@ class Result:
         reason: Why the status is not "ok".
         calibration: The pixel size that was used, or why there is none.
         file: The input's path; empty for an array.
+        exam: The name of its exam, where a batch has put it in one.
         model: The bundle's name.
         weights: The start of the SHA-256 of the bundle's weights.
         device: Where the networks ran, such as "cpu" or "cuda".
@@ -39,6 +40,7 @@ class Result:
     reason: str = ""
     calibration: Calibration | None = None
     file: str = ""
+    exam: str = ""
     model: str = ""
     weights: str = ""
     device: str = ""

@@ -12,6 +12,7 @@ import numpy as np
 
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, find_bundle
 from calipers.core.annotation import Annotation
+from calipers.core.exam import ExamRule, default_rule
 from calipers.core.measurement import Code
 from calipers.core.result import Result
 from calipers.errors import CalipersError
@@ -119,6 +120,7 @@ class Task:
         pipeline: Without one, a bundle's preprocessing, inferer and postprocessing give the mask to measure.
         pictures: Without them, a result is shown as its mask's borders on the image.
         outputs: Further kinds for `--save`. The kind "tables" is always saved.
+        exams: How an exam's files make one result. Without it, an exam has the figures of its one measured file.
         peak_file_bytes: The memory that measuring a large input takes. It limits how many are measured at once.
     """
 
@@ -138,6 +140,7 @@ class Task:
     pictures: Pictures | None = None
     outputs: Mapping[str, Output] = field(default_factory=dict)
     annotation: Annotation = field(default_factory=Annotation)
+    exams: ExamRule | None = None
 
     labelled_cases: Callable[[Path], Sequence[Any]]
     read_case: Callable[[Any], object]
@@ -154,6 +157,11 @@ class Task:
     def labels(self) -> dict[str, int]:
         """Mask values by name."""
         return {label.name: label.value for label in self.segments}
+
+    @cached_property
+    def exam_rule(self) -> ExamRule:
+        """The declared rule, or the default one."""
+        return self.exams or default_rule(self.result)
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -7,11 +7,12 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from calipers.errors import CalipersError
 
@@ -45,6 +46,13 @@ class Row:
         if not math.isfinite(value):
             raise self.error(f"{column} must be a number, not {self[column]!r}")
         return value
+
+    def parsed(self, column: str, parse: Callable[[str], Any]) -> Any:
+        """What `parse` makes of a cell. Its error is given the table's name and the line."""
+        try:
+            return parse(self[column])
+        except CalipersError as error:
+            raise self.error(str(error)) from error
 
     def require(self, *columns: str) -> None:
         for column in columns:

@@ -6,6 +6,7 @@ from calipers.core.task import Label, Option, Task
 from calipers.tasks.fetal_head.annotation import ANNOTATION
 from calipers.tasks.fetal_head.cases import labelled_cases, read_case
 from calipers.tasks.fetal_head.evaluation import evaluate
+from calipers.tasks.fetal_head.exam import EXAMS
 from calipers.tasks.fetal_head.measuring import measure_outline
 from calipers.tasks.fetal_head.pictures import PICTURES
 from calipers.tasks.fetal_head.pipeline import PIPELINE
@@ -38,6 +39,7 @@ TASK = Task(
     pipeline=PIPELINE,
     pictures=PICTURES,
     annotation=ANNOTATION,
+    exams=EXAMS,
     labelled_cases=labelled_cases,
     read_case=read_case,
     evaluate=evaluate,

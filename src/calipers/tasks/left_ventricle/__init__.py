@@ -9,6 +9,7 @@ from calipers.tables.writing import write_table
 from calipers.tasks.left_ventricle.annotation import ANNOTATION
 from calipers.tasks.left_ventricle.cases import labelled_cases, read_case
 from calipers.tasks.left_ventricle.evaluation import evaluate
+from calipers.tasks.left_ventricle.exam import EXAMS
 from calipers.tasks.left_ventricle.exam_records import from_record, to_record
 from calipers.tasks.left_ventricle.exams import HeartExams
 from calipers.tasks.left_ventricle.measuring import measure_outline
@@ -38,6 +39,7 @@ TASK = Task(
     pictures=PICTURES,
     outputs={"tables": Output(_write_tables, (".frames.csv", ".beats.csv"))},
     annotation=ANNOTATION,
+    exams=EXAMS,
     labelled_cases=labelled_cases,
     read_case=read_case,
     evaluate=evaluate,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from calipers.errors import CalipersError
 from calipers.tables.reading import Row
 
 VIEW_HEADINGS = ("plane",)
@@ -21,19 +22,27 @@ _PHASES = {
 }
 
 
+def name_view(text: str) -> str:
+    """ "4CH", "2CH", or "" for no text."""
+    return text and _named(text, "view", _VIEWS, "4CH or 2CH")
+
+
+def name_phase(text: str) -> str:
+    """ "ED", "ES", or "" for a clip."""
+    return _named(text, "phase", _PHASES, "ED or ES for a still, and empty for a clip")
+
+
 def view_of(row: Row) -> str:
-    """ "4CH", "2CH", or "" for an empty cell."""
-    return row["view"] and _named(row, "view", _VIEWS, "4CH or 2CH")
+    return row.parsed("view", name_view)
 
 
 def phase_of(row: Row) -> str:
-    """ "ED", "ES", or "" for a clip."""
-    return _named(row, "phase", _PHASES, "ED or ES for a still, and empty for a clip")
+    return row.parsed("phase", name_phase)
 
 
-def _named(row: Row, column: str, patterns: Mapping[str, str], expected: str) -> str:
-    text = re.sub(r"[\W_]", "", row[column].casefold())
+def _named(text: str, subject: str, patterns: Mapping[str, str], expected: str) -> str:
+    letters = re.sub(r"[\W_]", "", text.casefold())
     for name, pattern in patterns.items():
-        if re.fullmatch(pattern, text):
+        if re.fullmatch(pattern, letters):
             return name
-    raise row.error(f"{column} must be {expected}, not {row[column]!r}")
+    raise CalipersError(f"{subject} must be {expected}, not {text!r}")
