@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from calipers.apps.store.workspace import NotFoundError, Workspace, archive_addr
 from calipers.apps.viewer.palettes import GreyPalettes
 from calipers.bundles.bundle import SHIPPED_FOLDER
 from calipers.errors import CalipersError
-from calipers.images import Image, SpacingTable
+from calipers.images import Image, SpacingTable, find_inputs
 from calipers.tasks import get_task, task_names
 
 
@@ -46,7 +47,7 @@ class CalipersApp(MONAILabelApp):
             raise CalipersError(f"name a task with --conf task NAME, one of {', '.join(task_names())}")
         self.task = get_task(conf["task"])
         self.workspace = Workspace.of(studies, self.task.name, conf.get("workspace"))
-        calibrate, calibration_key = _calibration(conf)
+        calibrate, calibration_key = _calibration(conf, self.workspace.studies)
         self.archive = open_archive(address) if (address := archive_address(studies)) else None
         source = self.workspace, self.task, calibrate
         self.cases = ArchiveStudies(*source, self.archive) if self.archive else Studies(*source)
@@ -169,13 +170,13 @@ def _listed(value: Any) -> list[Any]:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else list(value or ())
 
 
-def _calibration(conf: Mapping[str, Any]) -> tuple[Callable[[Image], Image], str]:
+def _calibration(conf: Mapping[str, Any], studies: Path) -> tuple[Callable[[Image], Image], str]:
     """How images get the user's pixel sizes, and a key that changes with those."""
     if conf.get("spacing") is not None:
         spacing_mm = conf["spacing"].split("x") if isinstance(conf["spacing"], str) else conf["spacing"]
         Image.from_array([[0]], spacing_mm)  # refuse a bad one now
         return lambda image: image.with_spacing(spacing_mm, "given"), digest(spacing_mm)
     if conf.get("spacing_csv"):
-        table = SpacingTable(conf["spacing_csv"])
+        table = SpacingTable(conf["spacing_csv"], find_inputs(studies))
         return table.apply, fingerprint(table.path)
     return lambda image: image, ""

@@ -17,7 +17,7 @@ import numpy as np
 from calipers.bundles.bundle import Bundle
 from calipers.core.scores import mean_with_interval
 from calipers.runtime.model import Model
-from calipers.tasks.fetal_head.cases import labelled_cases
+from calipers.tasks.cases import cases_for
 from calipers.tasks.fetal_head.evaluation import score_case
 
 SEEDS = (0, 1)
@@ -74,7 +74,7 @@ def scores(folder, cases, dbscan=True):
 
 
 def score_arms(data, work):
-    cases = labelled_cases(data)
+    cases = cases_for("fetal-head", data)
     patients = [case["patient"] for case in cases]
     results = {arm: np.array([scores(work / f"{arm}_{seed}", cases) for seed in SEEDS]) for arm in ARMS}
     without = [scores(work / f"two_branches_{seed}", cases, dbscan=False) for seed in SEEDS]

@@ -14,11 +14,11 @@ import cv2
 import numpy as np
 
 import calipers
-from calipers.datasets.pairs import files_of_split
+from calipers.datasets.manifest import files_of_split
 from calipers.images import read_image
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
-from calipers.tasks.fetal_head.cases import labelled_cases
+from calipers.tasks.cases import cases_for
 from calipers.tasks.fetal_head.evaluation import score_case, summarise
 from calipers.transforms.ellipse import Ellipse
 
@@ -27,7 +27,7 @@ TASK = get_task("fetal-head")
 
 def report_hc18(data, name):
     model = Model(TASK, TASK.bundle(name))
-    rows = [score_case(case, model)[0] for case in labelled_cases(data / "hc18/val")]
+    rows = [score_case(case, model)[0] for case in cases_for("fetal-head", data / "hc18/val")]
     summary = summarise(rows)
     print("hc18/val:", dict(Counter(row["status"] for row in rows)))
     for key in ("dice_percent", "hc_abs_error_mm", "hc_error_mm", "hausdorff_mm"):
@@ -43,7 +43,7 @@ def report_hc18(data, name):
 
 def report_screens(data, name):
     changes = []
-    for case in labelled_cases(data / "hc18/val")[::2]:
+    for case in cases_for("fetal-head", data / "hc18/val")[::2]:
         picture = read_image(case["image"]).pixels[0]
         screen = cv2.copyMakeBorder(picture, 200, 160, 290, 310, cv2.BORDER_CONSTANT, value=0)
         for line, text in enumerate(["GENERAL HOSPITAL   OB 2/3 TRIM   C5-1   MI 1.1", "Gn 62", "Map 3", "FR 28Hz"]):

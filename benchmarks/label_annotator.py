@@ -14,6 +14,7 @@ import numpy as np
 from calipers.core.annotation import Clicks, label_dice, mask_or_empty
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
+from calipers.tasks.cases import cases_for
 from calipers.tasks.fetal_head import cases as heads
 from calipers.tasks.left_ventricle import cases as ventricles
 
@@ -21,12 +22,12 @@ CLICK_COUNT = 3
 
 
 def head_cases(data):
-    for image, ellipse in map(heads.read_case, heads.labelled_cases(data / "hc18/val")):
+    for image, ellipse in map(heads.read_case, cases_for("fetal-head", data / "hc18/val")):
         yield image, ellipse.mask(*image.pixels.shape[1:])
 
 
 def ventricle_cases(data):
-    for case in ventricles.labelled_cases(data / "camus"):
+    for case in cases_for("left-ventricle", data / "camus"):
         if case["split"] == "val":
             image, masks = ventricles.read_case(case)
             yield image, (masks[0] == 1).astype(np.uint8)

@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 from calipers.bundles.bundle import Bundle
 from calipers.core.annotation import label_dice, mask_or_empty
 from calipers.runtime.model import Model
+from calipers.tasks.cases import cases_for
 from calipers.tasks.fetal_head import TASK
-from calipers.tasks.fetal_head.cases import labelled_cases, read_case
+from calipers.tasks.fetal_head.cases import read_case
 from calipers.training.recipes import train_bundle
 
 SEEDS = (0, 1, 2)
@@ -96,7 +97,7 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
-    pool, judges = (labelled_cases(arguments.data / "hc18" / split) for split in ("train", "val"))
+    pool, judges = (cases_for("fetal-head", arguments.data / "hc18" / split) for split in ("train", "val"))
     results = [curves_of(seed, pool, judges, arguments.work) for seed in SEEDS]
     (arguments.work / "curves.json").write_text(json.dumps(results, indent=2))
     plot(results, arguments.work / "curves.png")

@@ -19,7 +19,8 @@ from pathlib import Path
 import numpy as np
 
 import calipers
-from calipers.tasks.fetal_head.cases import labelled_cases, read_case
+from calipers.tasks.cases import cases_for
+from calipers.tasks.fetal_head.cases import read_case
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "apps"))
 from label_server import running, voxels
@@ -163,7 +164,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))
     arguments = parser.parse_args()
-    heads = {Path(case["image"]).stem: case for case in labelled_cases(arguments.data / "hc18/val")}
+    heads = {Path(case["image"]).stem: case for case in cases_for("fetal-head", arguments.data / "hc18/val")}
     with tempfile.TemporaryDirectory() as studies:
         for head in heads.values():
             shutil.copy(head["image"], studies)

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 import calipers
-from calipers.datasets.pairs import files_of_split
+from calipers.datasets.manifest import files_of_split
 from calipers.images import Image, find_inputs
 from calipers.phantoms.left_ventricle import on_screen
 from calipers.tasks.left_ventricle.cases import read_case

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from calipers.apps.store.workspace import digest, read_json
+from calipers.core.dataset import Case
+from calipers.datasets.patients import numbered_names
+from calipers.datasets.split import choose_held_out
 from calipers.errors import CalipersError
 from calipers.files import write_json
 
@@ -21,17 +24,21 @@ def check_enough(patient_count: int) -> None:
         )
 
 
-def held_out_patients(patients: Iterable[str], record: Path) -> set[str]:
-    """Place the new patients so that about a fifth are held out, and remember where they went."""
-    names = {digest(patient): patient for patient in patients}
-    check_enough(len(names))
+def held_out_patients(cases: Sequence[Case], folder: Path, record: Path) -> set[str]:
+    """Place the new patients of the cases in `folder` so that about a fifth are held out, and remember their sides."""
+    patients = {case["patient"] for case in cases}
+    check_enough(len(patients))
     sides: dict[str, str] = read_json(record, {})
-    wanted = max(1, round(HELD_OUT_SHARE * len(names))) - sum(sides.get(key) == "val" for key in names)
-    for index, key in enumerate(sorted(set(names) - set(sides))):
-        sides[key] = "val" if index < wanted else "train"
-    if len({sides[key] for key in names}) < 2:
+    placed: dict[str, str] = {}
+    # A patient may be on record under the names of its files. If any of those was trained on, the patient was.
+    for case, name in zip(cases, numbered_names([Path(case["image"]) for case in cases], folder), strict=True):
+        side = sides.get(digest(case["patient"])) or sides.get(digest(name))
+        if side and placed.get(case["patient"]) != "train":
+            placed[case["patient"]] = side
+    held_out = choose_held_out(patients, HELD_OUT_SHARE, placed=placed)
+    if held_out in (set(), patients):
         raise CalipersError(
             "too few labels: label another patient, so that there are some to train on and some to judge by"
         )
-    write_json(record, sides)
-    return {patient for key, patient in names.items() if sides[key] == "val"}
+    write_json(record, sides | {digest(patient): "val" if patient in held_out else "train" for patient in patients})
+    return held_out

@@ -24,7 +24,8 @@ from calipers.apps.submissions import read_submission
 from calipers.bundles.bundle import Bundle
 from calipers.core.annotation import mask_or_empty
 from calipers.core.task import Task
-from calipers.datasets.pairs import patients_of
+from calipers.datasets.cases import read_case
+from calipers.datasets.patients import patients_of
 from calipers.errors import CalipersError
 from calipers.files import write_json
 from calipers.images import read_image, read_mask
@@ -104,7 +105,7 @@ class Retraining(TrainTask):
 
     def _retrain(self, options: TrainOptions, scratch: Path) -> None:
         cases = self._snapshot(scratch / "labels")
-        held_out = held_out_patients((case["patient"] for case in cases), self._served.folder.parent / "holdout.json")
+        held_out = held_out_patients(cases, self._studies.folder, self._served.folder.parent / "holdout.json")
         cases = [case | {"split": "val" if case["patient"] in held_out else "train"} for case in cases]
         judges = [case for case in cases if case["split"] == "val"]
         incumbent, defaults = self._served.model(), self.config()
@@ -155,7 +156,7 @@ class Retraining(TrainTask):
         if spacing_mm := image.calibration_at(np.argwhere(mask.any(axis=0))[:, ::-1]).spacing_mm:
             depth_mm = [image.slice_spacing_mm] if self._task.reads_series and image.slice_spacing_mm else []
             entry["spacing_mm"] = (*spacing_mm, *depth_mm)
-        self._task.read_case(entry)  # raises for a case that training cannot use
+        read_case(self._task, entry)  # raises for a case that training cannot use
         return entry
 
     def _dice(self, model: Model, cases: Sequence[Mapping[str, Any]]) -> float:

@@ -18,7 +18,7 @@ from calipers.core.task import Task
 from calipers.errors import CalipersError, errors_about
 from calipers.files import replacing, write_json
 from calipers.images import Image, find_inputs, image_stem, read_image
-from calipers.images.finding import LABELS_MARKER
+from calipers.images.folders import LABELS_MARKER
 from calipers.images.formats import image_suffix
 from calipers.images.masks import on_grid_of
 from calipers.images.volumes import write_nrrd

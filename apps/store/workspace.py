@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import platformdirs
 
 from calipers.errors import CalipersError
-from calipers.images.finding import LABELS_MARKER, image_files
+from calipers.images.folders import LABELS_MARKER, image_files
 
 CREDENTIALS = "MONAI_LABEL_DICOMWEB_USERNAME and MONAI_LABEL_DICOMWEB_PASSWORD, or CALIPERS_DICOMWEB_TOKEN"
 

@@ -1,5 +1,7 @@
 """Submissions, case ids and the held-out set, without a running server."""
 
+import json
+
 import nibabel
 import nrrd
 import numpy as np
@@ -8,8 +10,9 @@ import pytest
 from calipers.apps.label.holdout import held_out_patients
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.studies import Studies
-from calipers.apps.store.workspace import Workspace
+from calipers.apps.store.workspace import Workspace, digest
 from calipers.apps.submissions import Segment, read_submission
+from calipers.datasets.patients import patients_of
 from calipers.errors import CalipersError
 from calipers.images import Image, find_inputs
 from calipers.tasks import get_task
@@ -109,7 +112,16 @@ def test_labels_are_neither_inputs_nor_another_tasks(tmp_path):
 def test_a_patient_never_changes_sides(tmp_path):
     earlier = set()
     for count in range(5, 60, 5):
-        held_out = held_out_patients(map(str, range(count)), tmp_path / "holdout.json")
+        cases = [{"image": tmp_path / f"{number}.png", "patient": str(number)} for number in range(count)]
+        held_out = held_out_patients(cases, tmp_path, tmp_path / "holdout.json")
         assert len(held_out) == count // 5
         assert {patient for patient in held_out if int(patient) < count - 5} == earlier
         earlier = held_out
+
+
+def test_a_patient_on_record_under_the_names_of_its_files_keeps_its_side(tmp_path):
+    stored = {"a/img_1": "val", "a/img_2": "train", "b/img_1": "val", "b/img_2": "val", "c/img_1": "train"}
+    (tmp_path / "holdout.json").write_text(json.dumps({digest(name): side for name, side in stored.items()}))
+    images = [tmp_path / f"{name}.png" for name in stored]
+    cases = [{"image": path, "patient": name} for path, name in zip(images, patients_of(images, tmp_path), strict=True)]
+    assert held_out_patients(cases, tmp_path, tmp_path / "holdout.json") == {"b"}

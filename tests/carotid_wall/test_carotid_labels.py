@@ -10,9 +10,10 @@ from calipers.images import read_image
 from calipers.images.dicom_writing import write_mr_series
 from calipers.tasks.carotid_wall import measure_mask
 from calipers.tasks.carotid_wall.cascade import read_cascade, write_cascade
-from calipers.tasks.carotid_wall.cases import labelled_cases, read_case
+from calipers.tasks.carotid_wall.cases import read_case
 from calipers.tasks.carotid_wall.challenge import score_slice
 from calipers.tasks.carotid_wall.labels import LabelledScan, polygon_coverage
+from calipers.tasks.cases import cases_for
 
 SLICES, ROWS, COLUMNS = 12, 40, 144
 CIRCLE = np.exp(2j * np.pi * np.arange(40) / 40)
@@ -54,7 +55,7 @@ def write_case(folder, files, name="EP125S101I{}.dcm", flips=()):
     for path, text in files.items():
         (folder / path).parent.mkdir(exist_ok=True)
         (folder / path).write_text(text)
-    (case,) = labelled_cases(folder.parent)
+    (case,) = cases_for("carotid-wall", folder.parent)
     return case
 
 
@@ -146,18 +147,18 @@ def test_nifti_pairs_keep_a_patients_scans_together(tmp_path):
         for folder, array in (("images", image.pixels), ("labels", mask)):
             (tmp_path / folder).mkdir(exist_ok=True)
             nibabel.Nifti1Image(array.T, image.affine).to_filename(tmp_path / folder / f"{name}.nii.gz")
-    first, second, third = labelled_cases(tmp_path)
+    first, second, third = cases_for("carotid-wall", tmp_path)
     assert first["patient"] == second["patient"] != third["patient"]
     assert [each.slice for each in read_case(first).contours] == [0]
 
 
 def test_a_folder_without_labels_says_what_is_expected(tmp_path):
     with pytest.raises(CalipersError, match="QVS files"):
-        labelled_cases(tmp_path)
+        cases_for("carotid-wall", tmp_path)
 
 
 def test_the_heart_crops_are_listed_by_patient(real_data):
-    cases = labelled_cases(real_data / "acdc_rings")
+    cases = cases_for("carotid-wall", real_data / "acdc_rings")
     train, val = ({case["patient"] for case in cases if case["split"] == split} for split in ("train", "val"))
     assert len(cases) == 910
     assert not train & val

@@ -16,8 +16,9 @@ from calipers.phantoms.neck_scanner import Scanner
 from calipers.phantoms.neck_shapes import Grid, Tube, union
 from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall import TASK
-from calipers.tasks.carotid_wall.cases import labelled_cases, read_case
+from calipers.tasks.carotid_wall.cases import read_case
 from calipers.tasks.carotid_wall.settings import Settings
+from calipers.tasks.cases import cases_for
 from calipers.training.carotid_wall.examples import CarotidExamples
 from calipers.training.carotid_wall.labelled import section_samples, wide_samples
 from calipers.training.recipes import train_bundle
@@ -64,7 +65,7 @@ def test_simulated_samples_repeat_by_seed_and_are_nested():
 
 
 def test_unlabelled_slices_and_vessels_are_unknown(sparse_scans):
-    scan = read_case(labelled_cases(sparse_scans)[0])
+    scan = read_case(cases_for("carotid-wall", sparse_scans)[0])
     sections, wide = section_samples(scan, STEPS.segmenter), wide_samples(scan, STEPS.locator)
     assert len(sections) == len(wide) == 8
     _, target, known = sections[0]
@@ -78,7 +79,7 @@ def test_unlabelled_slices_and_vessels_are_unknown(sparse_scans):
 
 def test_augmented_labels_stay_on_their_vessels(sparse_scans):
     torch.manual_seed(0)
-    examples = CarotidExamples(labelled_cases(sparse_scans), TASK.bundle().folder, planes=5)
+    examples = CarotidExamples(cases_for("carotid-wall", sparse_scans), TASK.bundle().folder, planes=5)
     batch = examples.batch(torch.arange(len(examples)), augment=True)
     for image, (lumen, outer) in zip(batch["image"][:, 2], batch["target"] > 0.5, strict=True):
         assert image[lumen].mean() < -0.5 < 1 < image[outer & ~lumen].mean()

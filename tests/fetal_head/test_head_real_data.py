@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import calipers
-from calipers.datasets.pairs import files_of_split
+from calipers.datasets.manifest import files_of_split
 from calipers.images import find_inputs
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
-from calipers.tasks.fetal_head.cases import labelled_cases, read_case
+from calipers.tasks.cases import cases_for
+from calipers.tasks.fetal_head.cases import read_case
 from calipers.tasks.fetal_head.evaluation import score_case, summarise
 from calipers.transforms.ellipse import Ellipse
 
@@ -25,7 +26,7 @@ def read_rows(path):
 def test_reference_ellipses_reproduce_hc18_s_table(real_data):
     table = read_rows(real_data / "hc18/val/training_set_pixel_size_and_HC.csv")
     published = {row["filename"]: float(row["head circumference (mm)"]) for row in table}
-    for case in labelled_cases(real_data / "hc18/val")[::6]:
+    for case in cases_for("fetal-head", real_data / "hc18/val")[::6]:
         image, ellipse = read_case(case)
         assert ellipse.scaled(case["spacing_mm"]).perimeter == pytest.approx(published[image.path.name], abs=0.15)
 
@@ -36,7 +37,9 @@ def test_reference_ellipses_reproduce_hc18_s_table(real_data):
 )
 def test_accuracy_on_hc18(real_data, name, every, dice, error_mm):
     model = Model(TASK, TASK.bundle(name))
-    summary = summarise([score_case(case, model)[0] for case in labelled_cases(real_data / "hc18/val")[::every]])
+    summary = summarise(
+        [score_case(case, model)[0] for case in cases_for("fetal-head", real_data / "hc18/val")[::every]]
+    )
     assert summary["dice_percent"] > dice
     assert summary["hc_abs_error_mm"] < error_mm
     assert summary["declined"] <= 1

@@ -15,7 +15,7 @@ from calipers.cli import main
 from calipers.core.scores import hausdorff, mean_with_interval
 from calipers.phantoms.fetal_head import random_head
 from calipers.tasks import get_task
-from calipers.tasks.fetal_head.cases import labelled_cases
+from calipers.tasks.cases import cases_for
 from calipers.training.fetal_head.examples import HeadExamples
 from calipers.training.recipes import train_bundle
 from calipers.transforms.ellipse import Ellipse
@@ -54,7 +54,7 @@ def read_rows(path):
 
 def test_augmented_targets_stay_on_the_skull(heads):
     torch.manual_seed(0)
-    examples = HeadExamples(labelled_cases(heads), (128, 160), second_look=True, augmentation="paper")
+    examples = HeadExamples(cases_for("fetal-head", heads), (128, 160), second_look=True, augmentation="paper")
     batch = examples.batch(torch.arange(8), True)
     for image, distance in zip(batch["image"], batch["distance"], strict=True):
         assert image[(distance > -1.5) & (distance < -0.5)].mean() > 1.2 * image[(distance > 1) & (distance < 3)].mean()
@@ -64,7 +64,7 @@ def test_augmented_targets_stay_on_the_skull(heads):
 
 
 def test_an_unaugmented_target_is_the_label_s_ellipse(heads):
-    distance = HeadExamples(labelled_cases(heads)[1:2], (128, 160)).batch(torch.arange(1), False)["distance"]
+    distance = HeadExamples(cases_for("fetal-head", heads)[1:2], (128, 160)).batch(torch.arange(1), False)["distance"]
     found = fit_region(-distance[0, 0].numpy()).ellipse
     assert found.perimeter * 280 / 160 == pytest.approx(random_head(0, 200, 280)[1].perimeter, rel=0.003)
 

@@ -3,6 +3,7 @@
 import csv
 import zipfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,16 @@ from hypothesis import strategies as st
 
 from calipers import CalipersError
 from calipers.cli import build_parser
-from calipers.datasets.manifest import read_manifest
-from calipers.datasets.pairs import files_of_split, patients_of
+from calipers.datasets.manifest import files_of_split, read_manifest
+from calipers.datasets.patients import patients_of
 from calipers.images import Image, SpacingTable, image_stem
-from calipers.images.finding import natural_key
+from calipers.images.folders import natural_key
 from calipers.images.formats import SUFFIXES
 from calipers.images.names import unique_stems
 from calipers.tables.reading import read_table
 from calipers.tasks.carotid_wall.cascade import read_cascade
 from calipers.tasks.carotid_wall.geometry import AxialFrame
-from calipers.tasks.left_ventricle.cases import labelled_cases
+from calipers.tasks.cases import cases_for
 from calipers.tasks.left_ventricle.exams import HeartExams
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -85,7 +86,7 @@ def test_a_written_table_is_read_back(tmp_path, rows, separator, encoding, quoti
     ] == rows
 
 
-@pytest.mark.parametrize("reader", [SpacingTable, HeartExams, labelled_cases, files_of_split])
+@pytest.mark.parametrize("reader", [SpacingTable, HeartExams, partial(cases_for, "left-ventricle"), files_of_split])
 @seeded
 @given(
     st.lists(st.tuples(st.integers(0, 7), jumble('"', ",", ";", "\n", "\r", "\0", "/", ".", "nan", "1", 300 * "a"))),
@@ -121,7 +122,7 @@ def test_a_manifest_s_words_and_names_may_be_typed_in_any_way(tmp_path):
     (tmp_path / "a.csv").write_text(
         "Subject;Scan;Mask;Set\nZO\u00cb  1;Zoe\u0308.png;a.csv;Training\nzoe\u0308 1;a.csv;a.csv;Validation\n", "utf-8"
     )
-    first, second = (case for case, _ in read_manifest(tmp_path / "a.csv"))
+    first, second = read_manifest(tmp_path / "a.csv", {})
     assert (first["patient"], first["split"], second["split"]) == (second["patient"], "train", "val")
     assert Path(first["image"]).is_file()
 

@@ -21,14 +21,14 @@ def table(tmp_path):
         "\ufeffFile Name;Pixel Size (mm)\r\nA.PNG;0,125\r\n;\r\n",
         "Pixel sizes, March\n\nimage\tspacing\n a.png \t1.25E-01\n",
         'sep=,\n"file", "mm/px"\n"a", "0,125 mm"\n',
-        "pixel_size_mm|path\r0.125|C:\\scans\\a.png\rNA|b.png\r",
+        "pixel_size_mm|path\r0.125|C:\\data\\a.png\rNA|b.png\r",
         "file,spacing_mm,,\na.jpg,0.125,,\nfile,spacing_mm,,\na.jpg,0.125,,\n",
     ],
 )
-def test_tables_as_spreadsheets_save_them(table, content):
+def test_tables_as_spreadsheets_save_them(tmp_path, table, content):
     sizes = table(content)
-    assert sizes.lookup("data/a.png") == (0.125, 0.125)
-    assert sizes.lookup("data/b.png") is None
+    assert sizes.lookup(tmp_path / "data/a.png") == (0.125, 0.125)
+    assert sizes.lookup(tmp_path / "data/b.png") is None
 
 
 def test_separate_sizes_for_x_and_y(table):
@@ -38,8 +38,12 @@ def test_separate_sizes_for_x_and_y(table):
 def test_folders_tell_namesakes_apart(table):
     sizes = table("file,spacing\nmonday/a.png,0.1\nfriday/a.png,0.2\n")
     assert sizes.lookup("scans/friday/a.png") == (0.2, 0.2)
+    assert sizes.lookup("scans/a.png") is None
+
+
+def test_two_sizes_for_one_file_are_an_error(table):
     with pytest.raises(CalipersError, match="lines 2 and 3"):
-        sizes.lookup("scans/a.png")
+        table("file,spacing\nmonday/a.png,0.1\na.png,0.2\n").lookup("monday/a.png")
 
 
 def test_a_namesake_of_a_listed_file_does_not_borrow_its_size(tmp_path, table):

@@ -5,10 +5,11 @@ import pytest
 
 import calipers
 from calipers.core.scores import dice_percent
-from calipers.datasets.pairs import files_of_split
+from calipers.datasets.manifest import files_of_split
 from calipers.images import find_inputs, read_image, read_mask
+from calipers.tasks.cases import cases_for
 from calipers.tasks.left_ventricle import measure_mask
-from calipers.tasks.left_ventricle.cases import labelled_cases, read_case
+from calipers.tasks.left_ventricle.cases import read_case
 from calipers.tasks.left_ventricle.evaluation import held_out_cases, score_case
 
 PORTABLE_CLIP = "examples_ybr_color.dcm"
@@ -66,12 +67,12 @@ def test_other_anatomy_is_declined(real_data):
     ("layout", "count", "spacing_mm"), [("database_nifti", 4, (0.308, 0.308)), ("mhd_2019", 2, (0.308, 0.154))]
 )
 def test_both_official_layouts(real_data, layout, count, spacing_mm):
-    cases = labelled_cases(real_data / "camus" / "original" / layout)
+    cases = cases_for("left-ventricle", real_data / "camus" / "original" / layout)
     assert [case["phase"] for case in cases] == ["ED", "ES"] * (count // 2)
     image, masks = read_case(cases[0])
     assert image.calibration.spacing_mm == pytest.approx(spacing_mm)
     same = {key: cases[0][key] for key in ("patient", "view", "phase")}
-    (listed,) = [case for case in labelled_cases(real_data / "camus") if same.items() <= case.items()]
+    (listed,) = [case for case in cases_for("left-ventricle", real_data / "camus") if same.items() <= case.items()]
     listed_image, listed_masks = read_case(listed)
     assert measure_mask(image, masks).volume_ml == pytest.approx(
         measure_mask(listed_image, listed_masks).volume_ml, rel=0.02

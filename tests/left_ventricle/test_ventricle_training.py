@@ -11,7 +11,8 @@ from calipers.errors import CalipersError
 from calipers.networks.fcn_keypoints import FCN8s, KeypointRegressor
 from calipers.networks.ventricle import peak_positions
 from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip
-from calipers.tasks.left_ventricle.cases import labelled_cases, read_case
+from calipers.tasks.cases import cases_for
+from calipers.tasks.left_ventricle.cases import read_case
 from calipers.training.left_ventricle.examples import VentricleExamples
 from calipers.training.left_ventricle.objectives import _label_loss
 from calipers.transforms.ventricle_keypoints import keypoints_from_mask
@@ -44,7 +45,9 @@ def folder(tmp_path_factory):
 
 def test_camus_names_and_split_lists_are_read(folder):
     found = [
-        (case["patient"], case["view"], case["phase"]) for case in labelled_cases(folder) if case["split"] == "val"
+        (case["patient"], case["view"], case["phase"])
+        for case in cases_for("left-ventricle", folder)
+        if case["split"] == "val"
     ]
     assert found == [("patient0003", view, phase) for view in ("2CH", "4CH") for phase in ("ED", "ES")]
 
@@ -54,7 +57,7 @@ def test_a_manifest_as_a_spreadsheet_saves_it(folder, tmp_path):
     (tmp_path / "manifest.csv").write_text(
         f"Hearts\nPatient;Image;Mask;View;Spacing (mm)\n\nA;{image};{label};a4c;0,7\n"
     )
-    (case,) = labelled_cases(tmp_path)
+    (case,) = cases_for("left-ventricle", tmp_path)
     assert (case["view"], read_case(case)[0].calibration.spacing_mm) == ("4CH", (0.7, 0.7))
 
 
@@ -62,12 +65,12 @@ def test_unknown_labels_are_refused(tmp_path):
     for name in ("a.png", "a_mask.png"):
         cv2.imwrite(str(tmp_path / name), np.eye(8, dtype=np.uint8) * 7)
     with pytest.raises(CalipersError, match="the value 7"):
-        read_case(labelled_cases(tmp_path)[0])
+        read_case(cases_for("left-ventricle", tmp_path)[0])
 
 
 @pytest.fixture(scope="module")
 def examples(folder):
-    return VentricleExamples(labelled_cases(folder), 192, (224, 160), synthetic=4)
+    return VentricleExamples(cases_for("left-ventricle", folder), 192, (224, 160), synthetic=4)
 
 
 @pytest.mark.parametrize("view", ["wide", "close"])

@@ -105,7 +105,7 @@ def _plan(task: Task, bundle: Bundle, settings: Settings) -> Plan:
 
 
 def _jobs(plan: Plan, paths: Sequence[Path], settings: Settings) -> list[Job]:
-    table = SpacingTable(settings.spacing_csv) if settings.spacing_csv else None
+    table = SpacingTable(settings.spacing_csv, paths) if settings.spacing_csv else None
     shared, source = digest(plan.model_digest(), plan.options), "given" if table is None else TABLE_SOURCE
     jobs = []
     for path, stem in zip(paths, unique_stems(paths, saving.file_endings(plan.task, "overlay")), strict=True):

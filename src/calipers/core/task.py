@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, find_bundle
 from calipers.core.annotation import Annotation
+from calipers.core.dataset import DataLayout
 from calipers.core.exam import ExamRule, default_rule
 from calipers.core.measurement import Code
 from calipers.core.result import Result
@@ -142,8 +143,7 @@ class Task:
     annotation: Annotation = field(default_factory=Annotation)
     exams: ExamRule | None = None
 
-    labelled_cases: Callable[[Path], Sequence[Any]]
-    read_case: Callable[[Any], object]
+    data: DataLayout = field(default_factory=DataLayout)
     evaluate: Callable[[Path, Any, Path], Mapping[str, float]]
     headline_metrics: tuple[str, ...]
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from calipers.images.spacing_table import FILE_HEADINGS
+from calipers.core.dataset import Case, Column
+from calipers.images import find_inputs
+from calipers.images.matching import FILE_HEADINGS, existing_path
+from calipers.images.spacing_table import SPACING_COLUMNS, spacing_of
 from calipers.tables.reading import Row, name_key, read_table
 
 MANIFEST_NAME = "manifest.csv"
@@ -17,7 +19,7 @@ SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
     "": "",
 }
-SPLIT_COLUMN = {"split": ("set", "subset")}
+_SPLIT_COLUMN = {"split": ("set", "subset")}
 _CASE_COLUMNS = {
     "image": ("file", *FILE_HEADINGS, "scan"),
     "label": ("mask", "segmentation", "label file", "label path", "mask file", "mask path"),
@@ -25,18 +27,30 @@ _CASE_COLUMNS = {
 }
 
 
-def read_manifest(path: Path, extra: Mapping[str, Sequence[str]] | None = None) -> list[tuple[dict[str, Any], Row]]:
-    """Each case as `image`, `label`, `patient` and `split`, with its row, which may have the `extra` columns."""
-    optional = {**SPLIT_COLUMN, **(extra or {})}
-    listed = []
+def read_manifest(path: Path, columns: Mapping[str, Column]) -> list[Case]:
+    """The cases that a manifest lists, with a task's own `columns`."""
+    optional = {**_SPLIT_COLUMN, **SPACING_COLUMNS, **{name: column.headings for name, column in columns.items()}}
+    cases: list[Case] = []
     for row in read_table(path, {**_CASE_COLUMNS, **optional}, optional):
         row.require(*_CASE_COLUMNS)
-        case = {"patient": name_key(row["patient"]), "split": split_of(row)}
-        listed.append((case | {column: str(row.existing_path(column)) for column in ("image", "label")}, row))
-    return listed
+        files = {name: str(existing_path(row, name)) for name in ("image", "label")}
+        own = {name: column.read(row) for name, column in columns.items()}
+        cases.append(
+            {**files, "patient": name_key(row["patient"]), "split": _split(row), "spacing_mm": spacing_of(row), **own}
+        )
+    return cases
 
 
-def split_of(row: Row) -> str:
+def files_of_split(source: str | Path, split: str = "train") -> list[Path]:
+    """The images in a folder, or those of a table's `split`; a table without that column gives all."""
+    source = Path(source)
+    if source.is_dir():
+        return find_inputs(source)
+    rows = read_table(source, {"file": FILE_HEADINGS, **_SPLIT_COLUMN}, optional=_SPLIT_COLUMN)
+    return [existing_path(row, "file") for row in rows if _split(row) in (split, "")]
+
+
+def _split(row: Row) -> str:
     if (split := SPLITS.get(name_key(row["split"]).rstrip("."))) is None:
         raise row.error(f"split must be train, val or test, not {row['split']!r}")
     return split

@@ -7,7 +7,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from calipers.core.dataset import Case
 from calipers.core.task import Task
+from calipers.datasets.cases import labelled_cases, read_case
 from calipers.errors import CalipersError
 from calipers.machine import core_count
 from calipers.parallel import map_in_order
@@ -23,7 +25,7 @@ def naming_all_unreadable(task: Task, data: Path) -> Iterator[None]:
     except CalipersError as error:
         faults: list[str] = []
         with suppress(CalipersError):
-            cases = task.labelled_cases(data)
+            cases = labelled_cases(task, data)
             if any(str(error).startswith(f"{case['image']}: ") for case in cases):
                 faults = [*filter(None, map_in_order(partial(_fault, task), cases, min(core_count(), 4)))]
         if len(faults) < 2 or str(error) not in faults:
@@ -33,9 +35,9 @@ def naming_all_unreadable(task: Task, data: Path) -> Iterator[None]:
         raise CalipersError("\n  ".join(lines)) from error
 
 
-def _fault(task: Task, case: object) -> str:
+def _fault(task: Task, case: Case) -> str:
     try:
-        task.read_case(case)
+        read_case(task, case)
     except CalipersError as error:
         return str(error)
     return ""

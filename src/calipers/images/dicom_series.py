@@ -17,7 +17,8 @@ from calipers.images.calibration import same_scale
 from calipers.images.dicom import described
 from calipers.images.dicom_geometry import affine_of, pixel_spacing, plane_of, stack_planes, stated_slice_spacing
 from calipers.images.dicom_pixels import frame_shape, is_non_image_object, read_grey_frames
-from calipers.images.finding import image_files, is_dicom
+from calipers.images.folders import image_files
+from calipers.images.formats import is_dicom
 from calipers.images.image import Image, stack_frames
 from calipers.images.limits import check_size
 from calipers.images.reading import damage_reported

@@ -63,6 +63,16 @@ def format_by_content(path: Path) -> str | None:
     return "bmp" if head.startswith(b"BM") and head[6:10] == bytes(4) else None
 
 
+def is_dicom(path: Path) -> bool:
+    """Whether a file is DICOM, by its suffix or, if it has no image suffix, by its first bytes."""
+    if suffix := image_suffix(path):
+        return SUFFIXES[suffix] == "dicom"
+    try:
+        return format_by_content(path) == "dicom"
+    except OSError:
+        return False
+
+
 def format_of(path: Path) -> str:
     """The format to read a file as."""
     if name := format_by_content(path):

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import filecmp
-import os
-import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass
-from itertools import takewhile
+from collections.abc import Iterable
 from pathlib import Path
 
 from calipers.errors import CalipersError
 from calipers.images.calibration import Spacing, same_scale
-from calipers.images.formats import image_stem, image_suffix
+from calipers.images.formats import image_stem
 from calipers.images.image import Image
-from calipers.tables.reading import Row, read_table
+from calipers.images.matching import FILE_HEADINGS, FileMatcher
+from calipers.tables.reading import Row, name_key, read_table
 
 TABLE_SOURCE = "spacing table"
-FILE_HEADINGS = ("filename", "image", "image name", "image file", "path", "file path", "image path", "name")
 # No scan has coarser pixels; a larger number is in another unit, or has lost its decimal mark.
 _MAX_SPACING_MM = 10.0
 
@@ -40,60 +36,69 @@ SPACING_COLUMNS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Entry:
-    folders: tuple[str, ...]
-    suffix: str
-    spacing_mm: Spacing
-    line: int
-    listed: str
-
-
 class SpacingTable:
     """Pixel sizes by file, from a table with a file column and either one size or an x and a y.
 
-    A row may give a bare name or a path, with or without the suffix, in any letter case. Where
-    several rows share a name, the one whose folders match the file's best wins.
+    Args:
+        path: The table.
+        inputs: All the files that it will be asked about, so that a row that fits several of them is noticed.
+
+    Example:
+        >>> SpacingTable("sizes.csv", find_inputs("export")).lookup("export/P1/IMG_0001.png")
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, inputs: Iterable[Path] = ()) -> None:
         self.path = Path(path)
-        self._entries: dict[str, list[_Entry]] = defaultdict(list)
-        for row in read_table(self.path, {"file": FILE_HEADINGS, **SPACING_COLUMNS}, optional=SPACING_COLUMNS):
-            if row["file"] and (spacing_mm := spacing_of(row)):
-                folders, stem, suffix = _split(row["file"])
-                listed = row["file"].replace("\\", "/")
-                self._entries[stem].append(_Entry(folders, suffix, spacing_mm, row.line, listed))
-        if not self._entries:
+        rows = read_table(self.path, {"file": FILE_HEADINGS, **SPACING_COLUMNS}, optional=SPACING_COLUMNS)
+        self._rows: dict[str, list[Row]] = defaultdict(list)
+        for row in rows:
+            if row["file"] and spacing_of(row):
+                self._rows[_stem(row["file"])].append(row)
+        if not self._rows:
             raise CalipersError(
                 f"{self.path.name} gives no pixel sizes: it needs a column 'pixel_size_mm', "
                 "or 'spacing_x_mm' and 'spacing_y_mm', in millimetres"
             )
-
-    def __len__(self) -> int:
-        return sum(map(len, self._entries.values()))
+        self._inputs = list(inputs)
+        self._found = self._match(self._inputs)
 
     def lookup(self, path: str | Path) -> Spacing | None:
-        """A file's (x, y) pixel size in mm, or None if it is not listed. Rows that disagree are an error."""
-        folders, stem, suffix = _split(os.path.normpath(Path(path).absolute()))
-        entries = self._entries.get(stem, [])
-        if not entries:
-            return None
-        ranks = [(_folder_match(entry.folders, folders), entry.suffix == suffix) for entry in entries]
-        best = [entry for entry, rank in zip(entries, ranks, strict=True) if rank == max(ranks)]
-        if max(ranks)[0] < 0 and any(_is_namesake(self.path.parent / entry.listed, Path(path)) for entry in best):
-            return None  # the row is about a namesake in another folder, not about a file that was moved
-        for other in best[1:]:
-            if not same_scale(other.spacing_mm, best[0].spacing_mm):
-                raise CalipersError(
-                    f"{self.path.name} gives this file two pixel sizes, on lines {best[0].line} and {other.line}"
-                )
-        return best[0].spacing_mm
+        """A file's (x, y) pixel size in mm, or None if it is not listed.
+
+        Raises:
+            CalipersError: Its row fits other inputs too, or its rows disagree.
+        """
+        path = Path(path)
+        if (rows := self._found.get(path.resolve())) is None:
+            namesakes = [file for file in self._inputs if _stem(file.name) == _stem(path.name)]
+            rows = self._match([*namesakes, path])[path.resolve()]
+        if isinstance(rows, CalipersError):
+            raise CalipersError(str(rows))
+        sizes = list(filter(None, map(spacing_of, rows)))
+        for row, size in zip(rows, sizes, strict=True):
+            if not same_scale(size, sizes[0]):
+                lines = f"lines {rows[0].line} and {row.line}"
+                raise CalipersError(f"{self.path.name} gives {path.name} two pixel sizes, on {lines}")
+        return sizes[0] if sizes else None
 
     def apply(self, image: Image) -> Image:
         """`image` with its listed pixel size; the same object if it is not listed."""
         spacing_mm = self.lookup(image.path) if image.path else None
         return image.with_spacing(spacing_mm, TABLE_SOURCE) if spacing_mm else image
+
+    def _match(self, files: list[Path]) -> dict[Path, list[Row] | CalipersError]:
+        """Each file's rows, or the error of a row that fits it and others."""
+        matcher = FileMatcher(files)
+        found: dict[Path, list[Row]] = {file.resolve(): [] for file in files}
+        faults: dict[Path, CalipersError] = {}
+        stems = {_stem(file.resolve().name) for file in files} | {_stem(file.name) for file in files}
+        for row in (row for stem in stems for row in self._rows.get(stem, [])):
+            try:
+                if file := matcher.file(row):
+                    found[file.resolve()].append(row)
+            except CalipersError as error:
+                faults |= {file.resolve(): error for file in matcher.fits(row)}
+        return {**found, **faults}
 
 
 def spacing_of(row: Row) -> Spacing | None:
@@ -109,19 +114,5 @@ def spacing_of(row: Row) -> Spacing | None:
     return x, y
 
 
-def _split(name: str) -> tuple[tuple[str, ...], str, str]:
-    """A path's folders, stem and image suffix, as they compare on any system."""
-    parts = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")
-    *folders, last = [part for part in parts if part not in ("", ".", "..")] or [""]
-    return tuple(folders), image_stem(Path(last)), image_suffix(Path(last))
-
-
-def _folder_match(listed: tuple[str, ...], actual: tuple[str, ...]) -> int:
-    """How many innermost folders agree; -1 if the row puts the file in a folder of another name."""
-    shared = sum(takewhile(bool, map(str.__eq__, reversed(listed), reversed(actual))))
-    return -1 if listed and not shared else shared
-
-
-def _is_namesake(listed: Path, path: Path) -> bool:
-    """Whether the listed file exists, and is neither `path` nor a copy of it."""
-    return listed.is_file() and not (path.is_file() and filecmp.cmp(listed, path, shallow=False))
+def _stem(name: str) -> str:
+    return name_key(image_stem(Path(name.replace("\\", "/"))))

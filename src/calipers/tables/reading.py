@@ -8,7 +8,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -58,17 +57,6 @@ class Row:
         for column in columns:
             if not self[column]:
                 raise self.error(f"{column} is empty")
-
-    def existing_path(self, column: str) -> Path:
-        """A cell as a path from the table's folder, written with either kind of slash."""
-        self.require(column)
-        name = self[column].replace("\\", "/")
-        # macOS stores an accent apart from its letter.
-        for spelling in (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)):
-            with suppress(OSError):
-                if (path := self.path.parent / spelling).exists():
-                    return path
-        raise self.error(f"the {column} {self[column]!r} does not exist")
 
     def error(self, message: str) -> CalipersError:
         return CalipersError(f"{self.path.name}, line {self.line}: {message}")

@@ -4,7 +4,7 @@ from calipers.core.measurement import Code
 from calipers.core.task import Option, Output, Task
 from calipers.tasks.carotid_wall.annotation import ANNOTATION
 from calipers.tasks.carotid_wall.cascade import write_cascade
-from calipers.tasks.carotid_wall.cases import labelled_cases, read_case
+from calipers.tasks.carotid_wall.cases import DATA
 from calipers.tasks.carotid_wall.evaluation import evaluate
 from calipers.tasks.carotid_wall.measuring import measure_outline
 from calipers.tasks.carotid_wall.pictures import PICTURES
@@ -29,8 +29,7 @@ TASK = Task(
     pictures=PICTURES,
     outputs={"tables": Output(write_slice_table, ("_slices.csv",)), "qvs": Output(write_cascade, ("",))},
     annotation=ANNOTATION,
-    labelled_cases=labelled_cases,
-    read_case=read_case,
+    data=DATA,
     evaluate=evaluate,
     headline_metrics=("lumen_dice", "outer_dice", "challenge_score", "thickness_error_mm"),
     peak_file_bytes=1.0e9,

@@ -1,47 +1,25 @@
-"""Finding and reading labelled data: the challenges' layouts, image and mask pairs, or a manifest of them."""
+"""Labelled necks: the challenges' folders of contours, masks of scans, and 2D crops."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
-from calipers.datasets.manifest import MANIFEST_NAME, read_manifest
-from calipers.datasets.pairs import paired_cases
+from calipers.core.dataset import Case, DataLayout
+from calipers.datasets.cases import read_case_image
 from calipers.errors import CalipersError, errors_about
-from calipers.images import read_image, read_mask
-from calipers.images.finding import image_files
+from calipers.images import Image, read_mask
+from calipers.images.folders import image_files
 from calipers.tasks.carotid_wall.cascade import is_artery_folder, read_cascade
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.labels import Contours, LabelledScan
 from calipers.transforms.cross_sections import standardise
 from calipers.transforms.vessel_sections import LUMEN, WALL, sections_in_mask
 
-Case = Mapping[str, Any]
-
 CROP_PX = 64
-
-
-def labelled_cases(folder: str | Path) -> list[Case]:
-    """Each has an `image`, a `label` and a `patient`, and from a manifest perhaps a `split`."""
-    folder = Path(folder)
-    if not folder.is_dir():
-        raise CalipersError(f"{folder} is not a folder")
-    if (folder / MANIFEST_NAME).exists():
-        found: Sequence[Case] = [case for case, _ in read_manifest(folder / MANIFEST_NAME)]
-    else:
-        found = _challenge_cases(folder) or paired_cases(folder)
-    cases = [case for case in found if case["label"]]
-    if not cases:
-        raise CalipersError(
-            f"{folder} has no labelled cases. Expected DICOM folders with QVS files, NAME.nii.gz beside "
-            "NAME_gt.nii.gz, folders images/ and labels/, or a manifest.csv with the columns patient, image and label"
-        )
-    return cases
 
 
 def _challenge_cases(folder: Path) -> list[Case]:
@@ -75,11 +53,10 @@ class LabelledCrop:
 
 def read_case(case: Case) -> LabelledScan | LabelledCrop:
     with errors_about(case["image"]):
-        return _read(Path(case["image"]), Path(case["label"]), case.get("spacing_mm"))
+        return _read(read_case_image(case), Path(case["label"]))
 
 
-def _read(image_path: Path, label_path: Path, spacing_mm: Sequence[float] | None) -> LabelledScan | LabelledCrop:
-    image = read_image(image_path)
+def _read(image: Image, label_path: Path) -> LabelledScan | LabelledCrop:
     mask = None if label_path.is_dir() else read_mask(label_path, image)
     if mask is not None and mask.max() > WALL:
         raise CalipersError(
@@ -87,7 +64,7 @@ def _read(image_path: Path, label_path: Path, spacing_mm: Sequence[float] | None
         )
     if mask is not None and len(mask) == 1:
         return LabelledCrop(image.pixels[0], mask[0])
-    frame = AxialFrame.of(image if spacing_mm is None else image.with_spacing(spacing_mm, "given"))
+    frame = AxialFrame.of(image)
     if not frame.calibrated:
         raise CalipersError("the scan has no voxel size, which training and scoring need")
     if mask is None:
@@ -97,3 +74,6 @@ def _read(image_path: Path, label_path: Path, spacing_mm: Sequence[float] | None
         for section in sections_in_mask(frame.axial(mask), frame.spacing_mm[1:])
     ]
     return LabelledScan(frame, contours, mask)
+
+
+DATA = DataLayout(find=_challenge_cases, hint="give DICOM folders with QVS files", read=read_case)

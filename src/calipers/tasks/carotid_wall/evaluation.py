@@ -14,10 +14,11 @@ from calipers.errors import CalipersError
 from calipers.images.names import unique_stems
 from calipers.progress import with_progress
 from calipers.tables.writing import write_table
-from calipers.tasks.carotid_wall.cases import LabelledCrop, labelled_cases, read_case
+from calipers.tasks.carotid_wall.cases import LabelledCrop, read_case
 from calipers.tasks.carotid_wall.challenge import CANVAS_PX, dice, score_slice
 from calipers.tasks.carotid_wall.labels import Contours, LabelledScan
 from calipers.tasks.carotid_wall.morphometry import distances_to_contour
+from calipers.tasks.cases import cases_for
 from calipers.transforms.vessel_sections import LUMEN, Section
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def evaluate(folder: Path, model: Model, out: Path) -> Mapping[str, float]:
 
     Where a manifest holds cases out, only those are scored.
     """
-    cases = labelled_cases(folder)
+    cases = cases_for("carotid-wall", folder)
     cases = [case for case in cases if case.get("split") in ("val", "test")] or cases
     case_rows: list[Row] = []
     slice_rows: list[Row] = []

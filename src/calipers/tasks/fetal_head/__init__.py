@@ -4,7 +4,7 @@ from calipers.core.gestation import checked_age_days, parse_age_days
 from calipers.core.measurement import Code
 from calipers.core.task import Label, Option, Task
 from calipers.tasks.fetal_head.annotation import ANNOTATION
-from calipers.tasks.fetal_head.cases import labelled_cases, read_case
+from calipers.tasks.fetal_head.cases import DATA
 from calipers.tasks.fetal_head.evaluation import evaluate
 from calipers.tasks.fetal_head.exam import EXAMS
 from calipers.tasks.fetal_head.measuring import measure_outline
@@ -40,8 +40,7 @@ TASK = Task(
     pictures=PICTURES,
     annotation=ANNOTATION,
     exams=EXAMS,
-    labelled_cases=labelled_cases,
-    read_case=read_case,
+    data=DATA,
     evaluate=evaluate,
     headline_metrics=("dice_percent", "hc_abs_error_mm", "hausdorff_mm"),
 )

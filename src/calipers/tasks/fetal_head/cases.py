@@ -1,36 +1,23 @@
-"""Labelled heads: HC18's layout, or any folder of images and masks."""
+"""Labelled heads, whose reference is the ellipse that fits a mask or a drawn line."""
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from calipers.datasets.pairs import Case, paired_cases
+from calipers.core.dataset import Case, DataLayout
+from calipers.datasets.cases import read_case_image
 from calipers.errors import CalipersError, errors_about
-from calipers.images import Image, read_image, read_mask
+from calipers.images import Image, read_mask
 from calipers.transforms.ellipse import Ellipse
 from calipers.transforms.head_region import fit_label
 
 _MAX_LABEL_MISFIT = 0.15
 
 
-def labelled_cases(folder: str | Path) -> list[Case]:
-    cases = [case for case in paired_cases(folder) if case["label"]]
-    if not cases:
-        raise CalipersError(
-            f"no labelled images in {folder}: put NAME_Annotation.png or NAME_mask.png beside each image, "
-            "or use folders images/ and masks/"
-        )
-    return cases
-
-
 def read_case(case: Case) -> tuple[Image, Ellipse | None]:
     """The image, and its label's ellipse in pixels: None for no label or an empty one, which means no head."""
     with errors_about(case["image"]):
-        image = read_image(case["image"])
+        image = read_case_image(case)
         if len(image.pixels) > 1:
             raise CalipersError("it is a clip or a volume, and heads are labelled on stills")
-        if case.get("spacing_mm"):
-            image = image.with_spacing(case["spacing_mm"], "spacing table")
         label = read_mask(case["label"], image)[0] if case.get("label") else None
         if label is None or not label.any():
             return image, None
@@ -38,3 +25,6 @@ def read_case(case: Case) -> tuple[Image, Ellipse | None]:
         if fit is None or fit.misfit > _MAX_LABEL_MISFIT:
             raise CalipersError("its label is not shaped like an ellipse")
         return image, fit.ellipse
+
+
+DATA = DataLayout(read=read_case)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from calipers.core.dataset import Case
 from calipers.core.scores import dice_percent, hausdorff, mean_with_interval, plot_bland_altman
-from calipers.datasets.pairs import Case, paired_cases
+from calipers.datasets.cases import find_cases
 from calipers.errors import CalipersError
 from calipers.images import read_image
 from calipers.progress import with_progress
@@ -32,7 +33,7 @@ _OUTLINE_POINTS = 2000
 
 def evaluate(data: Path, model: Model, out: Path) -> dict[str, float]:
     """Writes cases.csv, trimesters.csv, bland_altman.png and hc18_submission.csv, each where there is data for it."""
-    cases = paired_cases(data)
+    cases = find_cases(model.task, data)
     if not cases:
         raise CalipersError(f"no images found in {data}")
     rows, submission = [], []

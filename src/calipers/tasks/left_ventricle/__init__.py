@@ -7,7 +7,7 @@ from calipers.core.task import Output, Task
 from calipers.images import Image
 from calipers.tables.writing import write_table
 from calipers.tasks.left_ventricle.annotation import ANNOTATION
-from calipers.tasks.left_ventricle.cases import labelled_cases, read_case
+from calipers.tasks.left_ventricle.cases import DATA
 from calipers.tasks.left_ventricle.evaluation import evaluate
 from calipers.tasks.left_ventricle.exam import EXAMS
 from calipers.tasks.left_ventricle.exam_records import from_record, to_record
@@ -40,8 +40,7 @@ TASK = Task(
     outputs={"tables": Output(_write_tables, (".frames.csv", ".beats.csv"))},
     annotation=ANNOTATION,
     exams=EXAMS,
-    labelled_cases=labelled_cases,
-    read_case=read_case,
+    data=DATA,
     evaluate=evaluate,
     headline_metrics=("dice_ed", "dice_es", "ef_abs_error"),
     peak_file_bytes=1.2e9,  # A long clip and its mask are half a gigabyte each.

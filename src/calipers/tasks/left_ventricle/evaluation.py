@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from calipers.core.dataset import Case
 from calipers.core.scores import dice_percent, hausdorff, mean_with_interval, plot_bland_altman
 from calipers.errors import CalipersError
 from calipers.images import Image, read_image
 from calipers.progress import with_progress
 from calipers.runtime.model import Model
 from calipers.tables.writing import write_table
-from calipers.tasks.left_ventricle.cases import Case, labelled_cases, read_case
+from calipers.tasks.cases import cases_for
+from calipers.tasks.left_ventricle.cases import read_case
 from calipers.tasks.left_ventricle.measuring import measure_outline
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns
@@ -36,7 +38,7 @@ class Scored(NamedTuple):
 
 def held_out_cases(data: Path) -> list[Case]:
     """The validation cases where the data has a split; failing those, its test cases; and otherwise all."""
-    cases = labelled_cases(data)
+    cases = cases_for("left-ventricle", data)
     for split in ("val", "test"):
         if chosen := [case for case in cases if case.get("split") == split]:
             return chosen

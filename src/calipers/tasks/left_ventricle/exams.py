@@ -9,7 +9,7 @@ from pathlib import Path
 from calipers.core.result import Result
 from calipers.errors import CalipersError
 from calipers.images import Calibration, image_stem
-from calipers.images.spacing_table import FILE_HEADINGS
+from calipers.images.matching import FILE_HEADINGS
 from calipers.tables.reading import name_key, read_table
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.view_names import PHASE_HEADINGS, VIEW_HEADINGS, phase_of, view_of

@@ -14,12 +14,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from calipers.bundles.bundle import Bundle
+from calipers.core.dataset import Case
 from calipers.datasets.split import Split, split_by_patient
 from calipers.errors import CalipersError
 from calipers.images.names import unique_stems
 from calipers.progress import with_progress
-from calipers.tasks.carotid_wall.cases import Case, LabelledCrop, labelled_cases, read_case
+from calipers.tasks.carotid_wall.cases import LabelledCrop, read_case
 from calipers.tasks.carotid_wall.settings import Settings
+from calipers.tasks.cases import cases_for
 from calipers.training.augment import chance, log_uniform, pixel_grid, sample, smooth_noise, uniform
 from calipers.training.carotid_wall.labelled import MARGIN_PX, Sample, crop_sample, section_samples, wide_samples
 from calipers.training.carotid_wall.simulated import SimulatedSamples
@@ -31,7 +33,11 @@ Samples = tuple[Tensor, ...]  # Images, targets, and the maps of what is known.
 
 def training_cases(folder: str, may_be_empty: bool) -> list[Case]:
     """Where the recipe allows it, a folder with nothing in it asks for simulation alone."""
-    return [] if may_be_empty and Path(folder).is_dir() and not any(Path(folder).iterdir()) else labelled_cases(folder)
+    return (
+        []
+        if may_be_empty and Path(folder).is_dir() and not any(Path(folder).iterdir())
+        else cases_for("carotid-wall", folder)
+    )
 
 
 def split_cases(cases: Sequence[Case], val_fraction: float) -> Split:

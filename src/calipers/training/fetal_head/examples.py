@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calipers.datasets.pairs import Case, files_of_split
+from calipers.core.dataset import Case
+from calipers.datasets.manifest import files_of_split
 from calipers.errors import CalipersError
 from calipers.phantoms.fetal_head import head_phantom, random_ellipse, random_head
 from calipers.tasks.fetal_head.cases import read_case

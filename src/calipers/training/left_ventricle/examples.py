@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calipers.datasets.pairs import files_of_split
+from calipers.core.dataset import Case
+from calipers.datasets.manifest import files_of_split
 from calipers.errors import CalipersError
 from calipers.machine import core_count
 from calipers.parallel import map_in_order
 from calipers.progress import with_progress
-from calipers.tasks.left_ventricle.cases import Case
 from calipers.training.left_ventricle import augment as views
 from calipers.training.left_ventricle.pictures import CANVAS_PX, case_pictures, negative_pictures, phantom_pictures
 from calipers.transforms.ventricle_views import CLOSE_LENGTH

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from calipers.core.dataset import Case
 from calipers.errors import errors_about
 from calipers.images import read_image, to_uint8
-from calipers.tasks.left_ventricle.cases import Case, read_case
+from calipers.tasks.left_ventricle.cases import read_case
 from calipers.training.left_ventricle.synthetic import random_decoy, random_heart
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM, keypoints_from_mask, order_keypoints
 from calipers.transforms.ventricle_views import View
