@@ -1,4 +1,4 @@
-"""Start the annotation server."""
+"""Start the annotation server, for `calipers serve` and `calipers demo`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from calipers import upstream
+from calipers.apps.store.workspace import archive_address, studies_folder
 from calipers.errors import CalipersError
 from calipers.files import write_bytes
 from calipers.tasks import get_task
@@ -29,7 +31,6 @@ def serve(
     if find_spec("monailabel") is None:
         raise CalipersError('serving needs MONAI Label: in the checkout, run pip install ".[label]"')
     from calipers.apps.label.guard import is_loopback
-    from calipers.apps.store.workspace import archive_address, studies_folder
 
     task = get_task(task_name)
     conf = {
@@ -43,9 +44,7 @@ def serve(
     os.environ["MONAI_LABEL_APP_DIR"] = str(Path(__file__).parent)
     os.environ["MONAI_LABEL_STUDIES"] = archive_address(studies) or str(studies_folder(studies))
     os.environ["MONAI_LABEL_APP_CONF"] = json.dumps(conf)
-    from monailabel.config import settings
-
-    vars(settings).update(vars(type(settings)()))  # in case it was imported before now
+    settings = upstream.current_monai_label_settings()
     if not is_loopback(host) and not settings.MONAI_LABEL_AUTH_ENABLE:
         raise CalipersError(
             f"serving on {host!r} would open the images to the network. Set up authentication "
@@ -83,15 +82,14 @@ def _run(listener: socket.socket, host: str) -> None:
     import uvicorn
     from monailabel.interfaces.utils.app import app_instance
 
-    from calipers.apps.server import app
-
-    instance = app_instance()
-    instance.prepare()
-    print(instance.summary())
+    project = app_instance().project
+    project.open()
+    print(project.summary())
     address = f"[{host}]" if ":" in host else host
     url = f"http://{address}:{listener.getsockname()[1]}"
-    if instance.archive:
+    if project.archive:
         print(f"In a browser, open {url}/ohif/")
     print(f"In 3D Slicer's MONAI Label module, connect to {url}", flush=True)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False)).run([listener])
+    config = uvicorn.Config(upstream.monai_label_web_app(), log_level="warning", proxy_headers=False)
+    uvicorn.Server(config).run([listener])

@@ -1,9 +1,5 @@
-"""MONAI Label's web application, made importable. `CalipersApp` secures it when it starts."""
+"""The web application for MONAI Label's own command, as `--uvicorn_app`. `CalipersApp` secures it when it starts."""
 
-import contextlib
-import io
+from calipers.upstream import monai_label_web_app
 
-with contextlib.redirect_stdout(io.StringIO()):  # it announces an open CORS policy, which we remove
-    from monailabel.app import app
-
-__all__ = ["app"]
+app = monai_label_web_app()

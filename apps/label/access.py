@@ -1,8 +1,4 @@
-"""What every route needs: the app, and who is asking."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""What every route needs: the project, and who is asking."""
 
 from fastapi import Depends
 from monailabel.config import settings
@@ -10,8 +6,7 @@ from monailabel.endpoints.user.auth import RBAC, User
 from monailabel.interfaces.utils.app import app_instance
 from pydantic import BaseModel, Field
 
-if TYPE_CHECKING:
-    from calipers.apps.main import CalipersApp
+from calipers.apps.label.project import Project
 
 USER = Depends(RBAC(settings.MONAI_LABEL_AUTH_ROLE_USER))
 ANNOTATOR = Depends(RBAC(settings.MONAI_LABEL_AUTH_ROLE_ANNOTATOR))
@@ -25,5 +20,5 @@ class ClientOptions(BaseModel):
         return user.username if settings.MONAI_LABEL_AUTH_ENABLE else self.client_id or ""
 
 
-def current_app() -> CalipersApp:
-    return app_instance()
+def current_project() -> Project:
+    return app_instance().project

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from calipers.apps.store.labels import FINAL, LabelStore
-from calipers.apps.store.measurements import Measurements
-from calipers.apps.store.studies import REVERSED, Case, Studies
+from calipers.apps.store.measurements import LabelMeasurements
+from calipers.apps.store.studies import REVERSED, ServedCase, Studies
 from calipers.apps.store.workspace import NotFoundError, file_name_for
 from calipers.images.formats import image_suffix
 
@@ -14,7 +14,7 @@ from calipers.images.formats import image_suffix
 class Datastore:
     """The methods of MONAI Label's `Datastore` that the routes in routes.py reach."""
 
-    def __init__(self, name: str, studies: Studies, labels: LabelStore, measurements: Measurements) -> None:
+    def __init__(self, name: str, studies: Studies, labels: LabelStore, measurements: LabelMeasurements) -> None:
         self._name, self._studies, self._labels, self._measurements = name, studies, labels, measurements
         self.handed_out_reversed: set[str] = set()
 
@@ -38,13 +38,8 @@ class Datastore:
         for case_id in self.handed_out_reversed & set(objects):  # Slicer looks up a pre-label by the id it was given
             if "original" in objects[case_id]["labels"]:
                 objects[case_id + REVERSED] = objects[case_id]
-        return {
-            "name": self._name,
-            "description": "",
-            "images_dir": "",
-            "labels_dir": self._labels.folder.name,
-            "objects": objects,
-        }
+        folders = {"images_dir": "", "labels_dir": self._labels.folder.name}
+        return {"name": self._name, "description": "", **folders, "objects": objects}
 
     def datalist(self) -> list[dict[str, str]]:
         cases = self._labels.labelled(self._studies.cases())
@@ -79,7 +74,7 @@ class Datastore:
         self._labels.remove(self._studies.case(label_id), label_tag)
         self._measurements.write_table()
 
-    def _described(self, case: Case) -> dict[str, Any]:
+    def _described(self, case: ServedCase) -> dict[str, Any]:
         """Slicer saves a download under `name`, and takes the format from it."""
         name = f"{file_name_for(case.id).replace('/', '_')}.nrrd"
         return {"name": name, "source": str(case.path), **self._studies.uids(case)}

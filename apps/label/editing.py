@@ -1,19 +1,27 @@
-"""Corrections to a mask that a person has already worked on: dragged outlines, and clicks that keep their brushwork."""
+"""The editing operations of every client. Points are (column, row, slice) on the image's grid."""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from cachetools import LRUCache, cached
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from calipers.core.annotation import Clicks, honour_clicks
+from calipers.apps.store.studies import CACHE_BYTES, cached_bytes
+from calipers.core.annotation import Clicks, honour_clicks, mask_or_empty
+from calipers.core.result import Result
 from calipers.errors import CalipersError
+from calipers.images import Image
+from calipers.runtime.model import Model
 from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, local
 from calipers.transforms.contours import fill_contour, subpixel_contour
 
+MAX_CLICKS = 200
 _MOST_PIECES = 6
 _LEAST_PIECE_PX = 6
 _HANDLE_COUNTS = 8, 16
@@ -22,7 +30,75 @@ _CLICK_REACH = 0.06
 
 
 @dataclass(frozen=True)
-class Plane:
+class Prediction:
+    """A model's result for an image, from which all clicks start."""
+
+    image: Image
+    model: Model
+    result: Result
+
+    @property
+    def mask(self) -> np.ndarray:
+        return mask_or_empty(self.result, self.image)
+
+    def refine(self, clicks: Clicks) -> np.ndarray:
+        return self.model.task.annotation.refine(self.image, self.model, self.result, clicks)
+
+
+@cached(LRUCache(CACHE_BYTES, lambda kept: cached_bytes(kept.image, copies=2)), lock=threading.Lock())
+def predict(image: Image, model: Model) -> Prediction:
+    """Measure an image. Recent predictions are kept, so that a click does not run the whole pipeline again."""
+    return Prediction(image, model, model.measure(image))
+
+
+def clicks_on(image: Image, inside: ArrayLike, outside: ArrayLike, label: int) -> Clicks:
+    """Points as clicks. Clients send every click again each time, so one that missed the image is passed over."""
+    size = image.pixels.shape[::-1]
+    sent = [np.rint(np.reshape(points, (-1, 3))) for points in (inside, outside)]
+    kept = [points[((points >= 0) & (points < size)).all(axis=1)].astype(int) for points in sent]
+    if any(map(len, sent)) and not any(map(len, kept)):
+        raise CalipersError(f"the clicks are outside the image, which is {' x '.join(map(str, size))}")
+    return Clicks(kept[0], kept[1], label)
+
+
+def replay_clicks(prediction: Prediction, clicks: Clicks, only_frame: int | None = None) -> np.ndarray:
+    """The model's mask, corrected by all the clicks. Where they go by frame, all but `only_frame` may be left empty."""
+    frame_count = len(prediction.image.pixels)
+    if not 0 <= (only_frame or 0) < frame_count:
+        raise CalipersError(f"there is no frame {only_frame}: the image has {frame_count}")
+    if not prediction.model.task.annotation.clicks_by_frame:
+        return prediction.refine(clicks)
+    if only_frame is None:
+        mask, frames = prediction.mask.copy(), {*clicks.inside[:, 2], *clicks.outside[:, 2]}
+    else:
+        mask, frames = np.zeros_like(prediction.mask), {only_frame}
+    for frame in frames:
+        mask[frame] = prediction.refine(clicks.on_frame(int(frame)))
+    return mask
+
+
+def add_click(mask: np.ndarray, prediction: Prediction, earlier: Clicks, point: ArrayLike) -> bool:
+    """Change a mask that a person has worked on: a click on the label takes that spot out, and one beside it in.
+
+    Returns:
+        Whether it was an inside click.
+    """
+    (voxel,) = clicks_on(prediction.image, point, [], earlier.label).inside
+    column, row, frame = voxel
+    is_inside = bool(mask[frame, row, column] != earlier.label)
+    if is_inside:
+        clicks = replace(earlier, inside=np.vstack([earlier.inside, voxel]))
+    else:
+        clicks = replace(earlier, outside=np.vstack([earlier.outside, voxel]))
+    if prediction.model.task.annotation.clicks_by_frame:
+        after_click(mask[frame], earlier.on_frame(frame), clicks.on_frame(frame), prediction.refine)
+    else:
+        toggle_structure(mask, voxel, prediction.refine)
+    return is_inside
+
+
+@dataclass(frozen=True)
+class GridPlane:
     """The voxels whose column (axis 0), row (1) or slice (2) is `index`."""
 
     axis: int
@@ -73,7 +149,7 @@ def redraw(plane: np.ndarray, label: int, contour: np.ndarray) -> None:
     old = max(pieces_of(plane, label), key=lambda piece: np.count_nonzero(piece & drawn), default=None)
     if old is not None and (old & drawn).any() and not old.all():
         _, nearest = cv2.distanceTransformWithLabels(old, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
-        given_up = (old > drawn) & (plane == label)
+        given_up = (old == 1) & (drawn == 0) & (plane == label)
         plane[given_up] = plane[old == 0][nearest[given_up] - 1]
     plane[(drawn > 0) & ((plane == 0) | (plane > label))] = label
 

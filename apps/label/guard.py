@@ -35,9 +35,9 @@ class Guard:
         is_upload = headers.get("content-type", "").startswith("multipart/form-data")
         limit = MAX_UPLOAD_BYTES if is_upload else MAX_PARAMETER_BYTES
         too_large = HTTPException(413, f"the request is too large: the limit is {limit // 2**20} MB")
-        refusal = self._refusal(scope, headers) or (
-            too_large if int(headers.get("content-length", 0)) > limit else None
-        )
+        refusal = self._refusal(scope, headers)
+        if not refusal and int(headers.get("content-length", 0)) > limit:
+            refusal = too_large
         if refusal:
             await JSONResponse({"detail": refusal.detail}, refusal.status_code)(scope, receive, send)
             return
@@ -64,6 +64,7 @@ class Guard:
         foreign_origin = headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}")
         # A worklist may link to the viewer. The page that links can neither read the viewer nor frame it.
         is_link = headers.get("sec-fetch-dest") == "document" and scope["path"].startswith("/ohif/")
-        if foreign_origin or not (is_link or headers.get("sec-fetch-site", "none") in ("none", "same-origin")):
+        foreign_site = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+        if foreign_origin or (foreign_site and not is_link):
             return HTTPException(403, "requests from other web pages are refused")
         return None

@@ -28,14 +28,8 @@ def start(name: str, trainer: Retraining, options: TrainOptions) -> dict[str, An
             raise HTTPException(429, "a model is being trained; wait for it, or stop it first")
         if options.action == "roll back":
             now = time.strftime("%Y-%m-%d %H:%M:%S")
-            job: dict[str, Any] = {
-                "id": str(uuid.uuid4()),
-                "status": "DONE",
-                "start_ts": now,
-                "end_ts": now,
-                "concluded": True,
-            }
-            job["details"] = [trainer.roll_back()]
+            job: dict[str, Any] = {"id": str(uuid.uuid4()), "status": "DONE", "start_ts": now, "end_ts": now}
+            job |= {"details": [trainer.roll_back()], "concluded": True}
             background.background_tasks.setdefault("train", []).append(job)
             return job
         trainer.begin()

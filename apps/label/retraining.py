@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field
 from calipers.apps.label.holdout import check_enough, held_out_patients
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.model_versions import ModelVersions
-from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import read_cache, read_json
 from calipers.apps.submissions import read_submission
 from calipers.bundles.bundle import Bundle
@@ -147,7 +147,7 @@ class Retraining(TrainTask):
         patients = patients_of([Path(case["image"]) for case in cases], self._studies.folder)
         return [case | {"patient": patient} for case, patient in zip(cases, patients, strict=True)]
 
-    def _training_case(self, case: Case, copy: Path) -> dict[str, Any]:
+    def _training_case(self, case: ServedCase, copy: Path) -> dict[str, Any]:
         image, label = self._studies.read(case), self._labels.find(case)
         if label is None or not (mask := read_submission(label, image, self._task.labels)).any():
             raise CalipersError("its label is empty")

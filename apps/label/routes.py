@@ -9,7 +9,8 @@ from __future__ import annotations
 import hashlib
 import io
 import uuid
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -22,19 +23,19 @@ from monailabel.endpoints.user.auth import User
 from pydantic import Field, ValidationError
 from starlette.types import ASGIApp
 
+from calipers import upstream
 from calipers.apps.label import jobs
-from calipers.apps.label.access import ADMIN, ANNOTATOR, USER, ClientOptions, current_app
+from calipers.apps.label.access import ADMIN, ANNOTATOR, USER, ClientOptions, current_project
 from calipers.apps.label.guard import Guard
-from calipers.apps.label.inference import InferOptions
+from calipers.apps.label.inference import InferOptions, InferRequest
 from calipers.apps.label.retraining import TrainOptions
 from calipers.apps.label.uploads import received
 from calipers.apps.pacs.archive import ArchiveError
+from calipers.apps.pacs.dicom_results import dicom_results
 from calipers.apps.store.labels import FINAL
-from calipers.apps.store.studies import REVERSED, Case
+from calipers.apps.store.studies import ServedCase
 from calipers.apps.store.workspace import NotFoundError
 from calipers.apps.submissions import Segment, read_submission
-from calipers.apps.viewer import files as viewer_files
-from calipers.apps.viewer import routes as viewer_routes
 from calipers.errors import CalipersError
 from calipers.images import Image, image_stem, read_image
 
@@ -64,9 +65,10 @@ class SubmitOptions(ClientOptions):
     model: str | None = Field(default=None, max_length=200)
 
 
-def secured_api() -> ASGIApp:
+def secured_api(*further: APIRouter) -> ASGIApp:
+    """These routes and the `further` ones, behind the guard."""
     api = FastAPI(openapi_url=None)
-    for routes in (router, viewer_routes.router, viewer_files.router):
+    for routes in (router, *further):
         api.include_router(routes)
     if settings.MONAI_LABEL_AUTH_ENABLE:
         api.include_router(login.router)
@@ -77,17 +79,17 @@ def secured_api() -> ASGIApp:
 
 @router.post("/activelearning/{strategy}")
 def next_sample(strategy: str, options: ClientOptions | None = None, user: User = USER) -> Any:
-    app = current_app()
-    case = app.named("strategy", strategy)({"client_id": (options or ClientOptions()).name(user)})
+    project = current_project()
+    client = (options or ClientOptions()).name(user)
+    case = _named("strategy", project.strategies, strategy)({"client_id": client})
     if case is None:
         return {}
     if case.reversed:
-        app.datastore().handed_out_reversed.add(case.id)
-    case_id = case.id + REVERSED * case.reversed
-    described = app.datastore().get_image_info(case_id)
+        project.datastore.handed_out_reversed.add(case.id)
+    described = project.datastore.get_image_info(case.id_for_client)
     # Without a checksum, Slicer reuses any earlier download of the same name.
     checksum = hashlib.sha256(Path(described["path"]).read_bytes()).hexdigest()
-    return {"id": case_id, "checksum": f"SHA256:{checksum}", **described}
+    return {"id": case.id_for_client, "checksum": f"SHA256:{checksum}", **described}
 
 
 @router.post("/infer/{model}", dependencies=[USER])
@@ -101,29 +103,31 @@ def infer(
     label: UploadFile | None = None,
     output: Literal["image", "json", "all"] = "all",
 ) -> Any:
-    app = current_app()
-    inference, options = app.named("model", model), InferOptions.model_validate_json(params)
+    project = current_project()
+    inference, options = _named("model", project.infers, model), InferOptions.model_validate_json(params)
     with ExitStack() as uploads:
         image_file, label_file = (uploads.enter_context(received(sent)) if sent else None for sent in (file, label))
-        pixels = app.cases.calibrate(read_image(image_file)) if image_file else _image(image, str(session_id))
-        path, result = inference({"image": pixels, "options": options, "label_file": label_file})
-    return send_response(app.datastore(), {"file": path, "params": result}, output, background_tasks)
+        pixels = project.studies.calibrate(read_image(image_file)) if image_file else _image(image, str(session_id))
+        path, result = inference(InferRequest(pixels, options, label_file))
+    return send_response(project.datastore, {"file": path, "params": result}, output, background_tasks)
 
 
 @router.put("/datastore/label")
 def save_label(image: str, label: UploadFile, tag: str = FINAL, params: Params = "{}", user: User = ANNOTATOR) -> Any:
     """Slicer shows the reply under Details in its save dialog."""
-    app, tag = current_app(), tag or FINAL
-    options, case = SubmitOptions.model_validate_json(params), app.cases.case(image)
+    project, tag = current_project(), tag or FINAL
+    options, case = SubmitOptions.model_validate_json(params), project.studies.case(image)
     with received(label) as path:
-        mask = read_submission(path, app.cases.image(case), app.task.labels, options.label_info)
-    return app.submit(case, tag, mask, options.name(user), options.model) | {"image": image, "label": image}
+        mask = read_submission(path, project.studies.image(case), project.task.labels, options.label_info)
+    return project.submit(case, tag, mask, options.name(user), options.model) | {"image": image, "label": image}
 
 
 @router.get("/datastore/label/dicom", dependencies=[USER])
 def download_dicom(label: str, kind: Literal["seg", "sr"] = "seg") -> Response:
-    app = current_app()
-    if (dataset := app.dicom_results.of(app.cases.case(label)).get(kind)) is None:
+    project = current_project()
+    case = project.studies.case(label)
+    dataset = dicom_results(project.measurements.measured(case), project.measurements.of(case)).get(kind)
+    if dataset is None:
         raise NotFoundError("the label is empty, or cannot be measured")
     dataset.save_as(content := io.BytesIO())
     return Response(content.getvalue(), media_type="application/dicom")
@@ -131,7 +135,7 @@ def download_dicom(label: str, kind: Literal["seg", "sr"] = "seg") -> Response:
 
 @router.post("/archive/send", dependencies=[ANNOTATOR])
 def send_unsent() -> Any:
-    if (outbox := current_app().outbox) and (faults := outbox.send_unsent()):
+    if (outbox := current_project().outbox) and (faults := outbox.send_unsent()):
         raise ArchiveError(f"{len(faults)} of the labels are still not in the archive: {next(iter(faults.values()))}")
     return {"unsent": []}
 
@@ -140,22 +144,23 @@ def send_unsent() -> Any:
 @router.put("/datastore/image", dependencies=[ANNOTATOR])
 def add_image(file: UploadFile, image: str = "") -> Any:
     with received(file) as path:
-        return {"image": current_app().cases.add(image or image_stem(Path(file.filename or "")), path).id}
+        return {"image": current_project().studies.add(image or image_stem(Path(file.filename or "")), path).id}
 
 
 @router.get("/measurements.csv", dependencies=[USER])
 def measurements() -> FileResponse:
-    current_app().cases.rescan(now=True)
-    return FileResponse(current_app().measurements.write_table(), media_type="text/csv", filename="measurements.csv")
+    current_project().studies.rescan(now=True)
+    return FileResponse(
+        current_project().measurements.write_table(), media_type="text/csv", filename="measurements.csv"
+    )
 
 
 @router.put("/session/", dependencies=[USER])
 def create_session(files: list[UploadFile]) -> Any:
     if len(files) != 1:
         raise CalipersError("a session takes one image file")
-    sessions = current_app().sessions()
-    with suppress(AttributeError):  # MONAI Label trips over a session that is still being written
-        sessions.remove_expired()
+    sessions = current_project().sessions
+    upstream.remove_expired_sessions(sessions)
     with received(files[0]) as path:
         session_id, described = sessions.add_session(str(path), session_id=str(uuid.uuid4()))
     return {"session_id": session_id, "session_info": described.to_json()}
@@ -173,12 +178,12 @@ def remove_session(session_id: uuid.UUID) -> Any:
 
 @router.post("/train/", dependencies=[ADMIN])
 def train_default(options: TrainOptions | None = None) -> Any:
-    return train(current_app().served[0].name, options)
+    return train(current_project().default_model.name, options)
 
 
 @router.post("/train/{model}", dependencies=[ADMIN])
 def train(model: str, options: TrainOptions | None = None) -> Any:
-    return jobs.start(model, current_app().named("trainer", model), options or TrainOptions())
+    return jobs.start(model, _named("trainer", current_project().trainers, model), options or TrainOptions())
 
 
 @router.get("/train/", dependencies=[USER])
@@ -186,14 +191,20 @@ def train_status(all: bool = False, check_if_running: bool = False) -> Any:
     return jobs.status(all, check_if_running)
 
 
+def _named(kind: str, offered: Mapping[str, Any], name: str) -> Any:
+    if name not in offered:
+        raise NotFoundError(f"there is no {kind} {name[:100]!r}; choose from {', '.join(offered) or 'none'}")
+    return offered[name]
+
+
 def _image(case_id: str, session_id: str) -> Image:
-    app = current_app()
+    project = current_project()
     if not session_id:
-        case = app.cases.case(case_id)
-        app.leases.renew(case)
-        return app.cases.image(case)
-    if described := app.sessions().get_session(session_id):
-        return app.cases.image(Case("the session's image", Path(described.image)))
+        case = project.studies.case(case_id)
+        project.leases.renew(case)
+        return project.studies.image(case)
+    if described := project.sessions.get_session(session_id):
+        return project.studies.image(ServedCase("the session's image", Path(described.image)))
     raise NotFoundError("the session has expired; upload the image again")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import logging
 import threading
 import time
@@ -10,9 +9,8 @@ from pathlib import Path
 
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.model_versions import ModelVersions
-from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import fingerprint, read_cache
-from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import write_json
 from calipers.runtime.model import Model
@@ -23,27 +21,27 @@ UNUSABLE = -1.0
 _SAVE_EVERY_SECONDS = 5.0
 
 
-class Scores:
+class UncertaintyScores:
     """FOLDER/WEIGHTS.json maps each case's id to its file's fingerprint and its score."""
 
-    def __init__(self, task: Task, served: ModelVersions, studies: Studies, labels: LabelStore, folder: Path) -> None:
-        self._task, self._served, self._studies, self._labels, self._folder = task, served, studies, labels, folder
+    def __init__(self, versions: ModelVersions, studies: Studies, labels: LabelStore, folder: Path) -> None:
+        self._versions, self._studies, self._labels, self._folder = versions, studies, labels, folder
         self._by_weights: dict[str, dict[str, tuple[str, float]]] = {}
-        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
         self._asked_again = False
-        atexit.register(self._stop)
 
     def update(self, wait_seconds: float = 0.0) -> dict[str, float]:
         """Start on the cases that lack a score, wait a while for them, and return the present weights' scores."""
         with self._lock:
             self._asked_again = True
             if self._worker is None:
-                self._worker = threading.Thread(target=self._work, name="scoring", daemon=True)
+                # No daemon: ONNX Runtime aborts the process if the interpreter ends under it.
+                self._worker = threading.Thread(target=self._work, name="scoring", daemon=False)
                 self._worker.start()
             worker = self._worker
         worker.join(wait_seconds)
-        return {case_id: score for case_id, (_, score) in self._table(self._served.model()).copy().items()}
+        return {case_id: score for case_id, (_, score) in self._table(self._versions.model()).copy().items()}
 
     def _table(self, model: Model) -> dict[str, tuple[str, float]]:
         with self._lock:
@@ -54,12 +52,12 @@ class Scores:
     def _work(self) -> None:
         while True:
             with self._lock:
-                if not self._asked_again or self._stopping.is_set():
+                if not self._asked_again or not threading.main_thread().is_alive():
                     self._worker = None
                     return
                 self._asked_again = False
             try:
-                self._score_missing(self._served.model())
+                self._score_missing(self._versions.model())
             except Exception:
                 logger.exception("Scoring failed")
 
@@ -70,27 +68,21 @@ class Scores:
         missing = [case for case, key in keys.items() if table.get(case.id, [None])[0] != key]
         if not missing:
             return
-        model = Model(self._task, served.bundle, cores=1)  # the other cores are for the annotators
+        model = Model(served.task, served.bundle, cores=1)  # the other cores are for the annotators
         saved_at = time.monotonic()
         for case in missing:
             table[case.id] = keys[case], self._score(case, model)
-            outdated = self._stopping.is_set() or self._served.current_folder != served.bundle.folder
+            outdated = not threading.main_thread().is_alive() or self._versions.current_folder != served.bundle.folder
             if outdated or case is missing[-1] or time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
                 write_json(self._folder / f"{model.weights_id}.json", table)
                 saved_at = time.monotonic()
             if outdated:
                 return
 
-    def _score(self, case: Case, model: Model) -> float:
+    def _score(self, case: ServedCase, model: Model) -> float:
         try:
             image = self._studies.read(case)
-            return float(self._task.annotation.uncertainty(image, model, model.measure(image)))
+            return float(model.task.annotation.uncertainty(image, model, model.measure(image)))
         except Exception as error:
             logger.warning("%r cannot be scored: %s", case.id, error, exc_info=not isinstance(error, CalipersError))
             return UNUSABLE
-
-    def _stop(self) -> None:
-        """ONNX Runtime aborts the process if the interpreter ends under it."""
-        self._stopping.set()
-        if worker := self._worker:
-            worker.join()

@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 import requests
 from dicomweb_client import DICOMwebClient
@@ -19,6 +18,7 @@ from starlette.responses import Response
 
 from calipers.apps.store.workspace import CREDENTIALS, NotFoundError
 from calipers.errors import CalipersError
+from calipers.upstream import check_answer_to_store
 
 PROXY_PATH = "/proxy/dicom"
 FILTER_SETTING = "MONAI_LABEL_DICOMWEB_SEARCH_FILTER"
@@ -44,7 +44,7 @@ class Archive:
             session.headers["Authorization"] = f"Bearer {token.strip()}"
         elif user := os.environ.get("MONAI_LABEL_DICOMWEB_USERNAME"):
             session.auth = user.encode(), os.environ.get("MONAI_LABEL_DICOMWEB_PASSWORD", "").encode()  # type: ignore[assignment]
-        session.hooks["response"].append(_check_kind)
+        session.hooks["response"].append(check_answer_to_store)
         self._client: Any = DICOMwebClient(self.url, session, permissive_uid=True, timeout=_TIMEOUTS_SECONDS)
         self._client.set_http_retry_params(retry=False)
 
@@ -55,8 +55,10 @@ class Archive:
         offset = 0
         while True:
             page = self._call(f"search_for_{level}", limit=_PAGE_SIZE, offset=offset, search_filters=filters)
-            count, offset = len(found), offset + len(page)
-            found.update((first_value(match, key), {tag: first_value(match, tag) for tag in tags}) for match in page)
+            offset += len(page)
+            count = len(found)
+            for match in page:
+                found[first_value(match, key)] = {tag: first_value(match, tag) for tag in tags}
             # A short page may be the archive's own limit, so only one with nothing new is the last.
             if len(found) == count:
                 return list(found.values())
@@ -115,22 +117,6 @@ class Archive:
             raise ArchiveError(f"{archive} cannot be reached") from error
         except (ValueError, KeyError) as error:
             raise ArchiveError(f"{archive} did not answer in DICOMweb; its address often ends in /dicom-web") from error
-
-
-def _check_kind(answer: requests.Response, **options: Any) -> None:
-    """dicomweb-client takes an answer to a store for a success unless it knows the type, to the letter."""
-    if answer.request.method == "POST" and answer.ok and answer.content:
-        answer.headers["Content-Type"] = kind = answer.headers.get("Content-Type", "").partition(";")[0].lower()
-        if not kind.endswith(("json", "xml")):
-            raise ValueError(kind)
-
-
-def open_archive(url: str) -> Archive:
-    if urlsplit(url).scheme == "file":
-        from calipers.apps.pacs.folder_archive import FolderArchive
-
-        return FolderArchive(url)
-    return Archive(url)
 
 
 def frame_response(frame: bytes, transfer_syntax: str) -> Response:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from calipers.apps.pacs.archive import Archive, ArchiveError
-from calipers.apps.store.studies import Case, Studies
+from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import NotFoundError, Workspace, read_cache
 from calipers.core.task import Task
 from calipers.errors import CalipersError
@@ -30,7 +30,7 @@ _CANDIDATES = {"instances": 20, "series": 3}
 _CANDIDATES_SECONDS = 3.0
 
 
-class _Entry(NamedTuple):
+class _Listed(NamedTuple):
     study: str
     series: str
     instance_count: int  # 0 if the archive does not say
@@ -42,13 +42,13 @@ class ArchiveStudies(Studies):
     def __init__(self, workspace: Workspace, task: Task, calibrate: Callable[[Image], Image], archive: Archive) -> None:
         self._archive, self._listing_path = archive, workspace.state / "archive.json"
         self._level, self._key = ("series", _SERIES) if task.reads_series else ("instances", _INSTANCE)
-        self._entries = {uid: _Entry(*entry) for uid, entry in read_cache(self._listing_path).items()}
+        self._entries = {uid: _Listed(*entry) for uid, entry in read_cache(self._listing_path).items()}
         self._fetching: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._listing_seconds = 0.0
         super().__init__(workspace, task, calibrate)
         self._scanned_at = -_UNASKED_LISTING_SECONDS
 
-    def case(self, case_id: str) -> Case:
+    def case(self, case_id: str) -> ServedCase:
         if case_id not in self._present and _PLAIN_UID.fullmatch(case_id):
             found = self._search({self._key: case_id})
             with self._lock:
@@ -73,15 +73,15 @@ class ArchiveStudies(Studies):
                 self.fault, self._listing_seconds = "", time.monotonic() - started
             self._scanned_at = time.monotonic()
 
-    def add(self, case_id: str, file: Path) -> Case:
+    def add(self, case_id: str, file: Path) -> ServedCase:
         raise CalipersError("this server's images come from an archive; store the image there")
 
-    def uids(self, case: Case) -> dict[str, str]:
+    def uids(self, case: ServedCase) -> dict[str, str]:
         entry = self._entries[case.id]
         uids = {"StudyInstanceUID": entry.study, "SeriesInstanceUID": entry.series}
         return uids if self._task.reads_series else uids | {"SOPInstanceUID": case.id}
 
-    def fetch_candidates(self, cases: Sequence[Case]) -> None:
+    def fetch_candidates(self, cases: Sequence[ServedCase]) -> None:
         """Ranking a whole archive would mean fetching it, so a few cases drawn at random are kept at hand."""
         absent = [case for case in cases if not case.path.exists()]
         wanted = max(0, _CANDIDATES[self._level] - len(cases) + len(absent))
@@ -91,7 +91,7 @@ class ArchiveStudies(Studies):
                 with suppress(NotFoundError):
                     self._fetch(case)
 
-    def _fetch(self, case: Case) -> None:
+    def _fetch(self, case: ServedCase) -> None:
         if (entry := self._entries.get(case.id)) is None:
             return  # a session's image
         with self._fetching[case.id]:
@@ -115,12 +115,12 @@ class ArchiveStudies(Studies):
                 dataset.save_as(partial / f"{number}.dcm")
             partial.rename(case.path)
 
-    def _has_grown(self, case: Case, entry: _Entry) -> bool:
+    def _has_grown(self, case: ServedCase, entry: _Listed) -> bool:
         """A series may be opened while it is still arriving. Once labelled, it stays as the label knows it."""
         grown = case.path.is_dir() and len([*case.path.iterdir()]) < entry.instance_count
         return grown and not any(self._workspace.labels.glob(f"*/{case.id}.nii.gz"))
 
-    def _search(self, filters: dict[str, str]) -> dict[str, _Entry]:
+    def _search(self, filters: dict[str, str]) -> dict[str, _Listed]:
         modality, entries = self._task.modality, {}
         tags = self._key, _STUDY, _SERIES, _MODALITY, _INSTANCE_COUNT
         try:
@@ -132,17 +132,17 @@ class ArchiveStudies(Studies):
             count = match[_INSTANCE_COUNT] if self._task.reads_series else "1"
             # An archive may pass over a filter that it does not support.
             if all(map(_PLAIN_UID.fullmatch, (uid, study, series))) and match[_MODALITY] in (modality, ""):
-                entries[uid] = _Entry(study, series, int(count) if count.isdigit() else 0)
+                entries[uid] = _Listed(study, series, int(count) if count.isdigit() else 0)
         return entries
 
-    def _take_in(self, entries: dict[str, _Entry]) -> None:
+    def _take_in(self, entries: dict[str, _Listed]) -> None:
         if entries != self._entries or not self._index_path.exists():
             write_json(self._listing_path, entries)
             self._entries = entries
             self._publish(changed=not self._index_path.exists())
 
-    def _existing(self) -> dict[str, Case]:
+    def _existing(self) -> dict[str, ServedCase]:
         return {
-            uid: Case(uid, self.folder / (f"{uid}.dcm" if entry.instance_count == 1 else uid))
+            uid: ServedCase(uid, self.folder / (f"{uid}.dcm" if entry.instance_count == 1 else uid))
             for uid, entry in self._entries.items()
         }

@@ -5,18 +5,15 @@ from __future__ import annotations
 import logging
 import shutil
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 import pydicom
 from pydicom import Dataset
 
 from calipers.apps.pacs.archive import Archive, ArchiveError
-from calipers.apps.store.labels import LabelStore
-from calipers.apps.store.measurements import Measurements
-from calipers.apps.store.studies import Case, Studies
-from calipers.apps.store.workspace import NotFoundError, fingerprint
-from calipers.apps.submissions import read_submission
-from calipers.core.task import Task
+from calipers.apps.store.measurements import LabelMeasurements, MeasuredLabel
+from calipers.apps.store.studies import ServedCase, Studies
 from calipers.errors import CalipersError
 from calipers.outputs.dicom_common import Author, save_instance
 from calipers.outputs.dicom_seg import segmentation
@@ -27,44 +24,35 @@ logger = logging.getLogger(__name__)
 KINDS = ("seg", "sr")
 
 
-class DicomResults:
-    def __init__(self, task: Task, studies: Studies, labels: LabelStore, measurements: Measurements) -> None:
-        self._task, self._studies, self._labels, self._measurements = task, studies, labels, measurements
-
-    def label_of(self, case: Case) -> Path | None:
-        return self._labels.find(case)
-
-    def of(self, case: Case, replaces: Dataset | None = None) -> dict[str, Dataset]:
-        """The final label's "seg" and "sr". An empty label has neither, and one that cannot be measured no "sr"."""
-        if (label := self.label_of(case)) is None:
-            raise NotFoundError(f"{case.id} has no final label")
-        image, credit = self._studies.image(case.as_stored), self._measurements.of(case)
-        mask = read_submission(label, image, self._task.labels)
-        if not mask.any():
-            return {}
-        result = self._task.measure_mask(image, mask)
-        author = Author(credit.get("model", ""), credit.get("weights", ""), by_person=True)
-        objects = {"seg": segmentation(self._task, image, result, mask, author)}
-        if result.status != "declined":
-            objects["sr"] = measurement_report(self._task, image, result, author, replaces)
-        return objects
+def dicom_results(
+    label: MeasuredLabel, credit: Mapping[str, str], replaces: Dataset | None = None
+) -> dict[str, Dataset]:
+    """A label's "seg" and "sr". An empty label has neither, and one that cannot be measured no "sr"."""
+    task, image, mask, result = label
+    if not mask.any():
+        return {}
+    author = Author(credit.get("model", ""), credit.get("weights", ""), by_person=True)
+    objects = {"seg": segmentation(task, image, result, mask, author)}
+    if result.measured:
+        objects["sr"] = measurement_report(task, image, result, author, replaces)
+    return objects
 
 
 class Outbox:
     """A case has a folder in outbox/ from its submission until the archive has its results, and then in sent/.
 
-    The results are made once for each label and kept, so sending them again never duplicates them.
+    The results are kept for as long as the label's figures hold, so sending them again never duplicates them.
     """
 
-    def __init__(self, archive: Archive, results: DicomResults, studies: Studies, state: Path) -> None:
-        self._archive, self._results, self._studies = archive, results, studies
+    def __init__(self, archive: Archive, studies: Studies, measurements: LabelMeasurements, state: Path) -> None:
+        self._archive, self._studies, self._measurements = archive, studies, measurements
         self._waiting, self._sent = state / "outbox", state / "sent"
         self._lock = threading.Lock()
 
     def unsent(self) -> list[str]:
         return sorted(folder.name for folder in self._waiting.glob("*"))
 
-    def send(self, case: Case) -> list[str]:
+    def send(self, case: ServedCase) -> list[str]:
         """Store a case's label in the archive, and return the kinds that were stored."""
         with self._lock:
             try:
@@ -87,18 +75,19 @@ class Outbox:
                 faults[case_id] = str(error.__cause__ or error)
         return faults
 
-    def _send(self, case: Case, folder: Path) -> list[str]:
+    def _send(self, case: ServedCase, folder: Path) -> list[str]:
         folder.mkdir(parents=True, exist_ok=True)
-        label, sent = self._results.label_of(case), self._sent / case.id
-        if label is None:  # it was removed meanwhile
+        key, sent = self._measurements.key(case), self._sent / case.id
+        if key is None:  # the label was removed meanwhile
             shutil.rmtree(folder)
             return []
-        made_from = folder / f"label-{fingerprint(label)}"
+        made_from = folder / f"label-{key}"
         if not made_from.exists():
             for stale in folder.iterdir():
                 stale.unlink()
             replaces = pydicom.dcmread(sent / "sr.dcm") if (sent / "sr.dcm").exists() else None
-            for kind, dataset in self._results.of(case, replaces).items():
+            results = dicom_results(self._measurements.measured(case), self._measurements.of(case), replaces)
+            for kind, dataset in results.items():
                 save_instance(dataset, folder / f"{kind}.dcm")
             made_from.touch()
         kinds = [kind for kind in KINDS if (folder / f"{kind}.dcm").exists()]

@@ -6,13 +6,14 @@ import os
 import re
 import shutil
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 import numpy as np
 
-from calipers.apps.store.studies import Case
+from calipers.apps.store.studies import ServedCase
 from calipers.apps.store.workspace import NotFoundError, file_name_for
 from calipers.errors import CalipersError
 from calipers.files import replacing
@@ -36,23 +37,23 @@ class LabelStore:
     def tags(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("*") if path.is_dir() and _is_tag(path.name))
 
-    def labelled(self, cases: list[Case], tag: str = FINAL) -> list[Case]:
+    def labelled(self, cases: list[ServedCase], tag: str = FINAL) -> list[ServedCase]:
         folder = self._tag_folder(tag)
         files = (path.relative_to(folder) for path in folder.rglob("*") if path.name.endswith(_SUFFIXES))
         stems = {(path.parent / image_stem(path)).as_posix().removesuffix(".seg") for path in files}
         return [case for case in cases if file_name_for(case.id) in stems]
 
-    def find(self, case: Case, tag: str = FINAL) -> Path | None:
-        return next((path for suffix in _SUFFIXES if (path := self.path(case, tag, suffix)).is_file()), None)
+    def find(self, case: ServedCase, tag: str = FINAL) -> Path | None:
+        return next(self._files(case, tag), None)
 
-    def path(self, case: Case, tag: str, suffix: str) -> Path:
+    def path(self, case: ServedCase, tag: str, suffix: str) -> Path:
         return self._tag_folder(tag) / f"{file_name_for(case.id)}{suffix}"
 
-    def history(self, case: Case, tag: str) -> list[Path]:
+    def history(self, case: ServedCase, tag: str) -> list[Path]:
         """Earlier versions, oldest first."""
         return sorted(path for path in self._history_folder(case, tag).glob("[!.]*") if path.is_file())
 
-    def save(self, case: Case, tag: str, mask: np.ndarray, image: Image) -> Path:
+    def save(self, case: ServedCase, tag: str, mask: np.ndarray, image: Image) -> Path:
         """The label is on the disk when this returns. A crash before then leaves the one it replaces."""
         path = self.path(case, tag, _SUFFIXES[0])
         with self._lock:
@@ -65,7 +66,7 @@ class LabelStore:
                 old.unlink()
         return path
 
-    def remove(self, case: Case, tag: str) -> None:
+    def remove(self, case: ServedCase, tag: str) -> None:
         with self._lock:
             earlier = self._archive(case, tag)
             if not earlier:
@@ -73,13 +74,12 @@ class LabelStore:
             for old in earlier:
                 old.unlink()
 
-    def _archive(self, case: Case, tag: str) -> list[Path]:
+    def _archive(self, case: ServedCase, tag: str) -> list[Path]:
         """Copy a case's present label files to its history, and return them."""
-        present = [path for suffix in _SUFFIXES if (path := self.path(case, tag, suffix)).is_file()]
+        present = list(self._files(case, tag))
         for path in present:
-            number = 1 + max(
-                (int(old.name[:5]) for old in self.history(case, tag) if old.name[:5].isdigit()), default=0
-            )
+            numbers = [int(old.name[:5]) for old in self.history(case, tag) if old.name[:5].isdigit()]
+            number = max(numbers, default=0) + 1
             written = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
             copy = self._history_folder(case, tag) / f"{number:05}-{written:%Y%m%dT%H%M%SZ}{image_suffix(path)}"
             with replacing(copy) as partial:
@@ -88,7 +88,10 @@ class LabelStore:
             _flush(copy.parent)
         return present
 
-    def _history_folder(self, case: Case, tag: str) -> Path:
+    def _files(self, case: ServedCase, tag: str) -> Iterator[Path]:
+        return filter(Path.is_file, (self.path(case, tag, suffix) for suffix in _SUFFIXES))
+
+    def _history_folder(self, case: ServedCase, tag: str) -> Path:
         return self.folder / _HISTORY / self._tag_folder(tag).name / file_name_for(case.id)
 
     def _tag_folder(self, tag: str) -> Path:

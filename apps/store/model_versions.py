@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from calipers.apps.store.workspace import digest, read_json
-from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
+from calipers.bundles.bundle import Bundle
 from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import write_json
@@ -18,8 +18,8 @@ class ModelVersions:
     """Versions are whole bundle folders that are never changed. One small file lists those adopted, in order."""
 
     def __init__(self, task: Task, original: Bundle, state: Path) -> None:
-        self._task, self.original, self.name = task, original, original.name
-        shipped = original.folder.parent == SHIPPED_FOLDER.resolve()
+        self.task, self.original, self.name = task, original, original.name
+        shipped = original.folder.parent == task.bundle_folder.resolve()
         self.folder = state / "models" / (self.name if shipped else f"{self.name}-{digest(original.folder)}")
         self._adopted_path = self.folder / "adopted.json"
         self._lock = threading.Lock()
@@ -35,12 +35,13 @@ class ModelVersions:
         with self._lock:
             folder = self.current_folder
             if self._loaded is None or self._loaded.bundle.folder != folder:
-                self._loaded = Model(self._task, Bundle.read(folder))
+                self._loaded = Model(self.task, Bundle.read(folder))
             return self._loaded
 
     def next_folder(self) -> Path:
-        numbers = [path.name.rpartition("_v")[2] for path in self.folder.glob("*_v*")]
-        return self.folder / f"{self.name}_v{1 + max(map(int, filter(str.isdigit, numbers)), default=0)}"
+        endings = (path.name.rpartition("_v")[2] for path in self.folder.glob("*_v*"))
+        latest = max((int(ending) for ending in endings if ending.isdigit()), default=0)
+        return self.folder / f"{self.name}_v{latest + 1}"
 
     def adopt(self, version: Path) -> None:
         write_json(self._adopted_path, [*self._adopted(), version.name])

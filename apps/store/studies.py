@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from calipers.apps.store.workspace import NotFoundError, Workspace, digest, file_name_for, fingerprint, read_json
 from calipers.core.task import Task
@@ -26,20 +26,26 @@ from calipers.images.volumes import write_nrrd
 # 3D Slicer reverses the slices of a left-handed volume as it opens it, and then counts clicks from the other
 # end. So such a case is handed out already reversed, under an id with this ending.
 REVERSED = "~reversed"
-_CACHE_BYTES = 512 * 2**20
+CACHE_BYTES = 512 * 2**20
 _VIEWS_KEPT = 32
 _RESCAN_SECONDS = 5.0
 _MAX_ID_BYTES = 120
 
 
 @dataclass(frozen=True)
-class Case:
+class ServedCase:
+    """An image under its id. With `reversed`, its slices are handed out in the opposite order."""
+
     id: str
     path: Path
     reversed: bool = False
 
     @property
-    def as_stored(self) -> Case:
+    def id_for_client(self) -> str:
+        return self.id + REVERSED if self.reversed else self.id
+
+    @property
+    def as_stored(self) -> ServedCase:
         return replace(self, reversed=False)
 
 
@@ -59,13 +65,14 @@ class Studies:
         self._paths: dict[str, str] = read_json(self._index_path, {}).get("cases", {})
         self._present = self._existing()
         self._scanned_at = -_RESCAN_SECONDS
-        self._lock, self._cache_lock = threading.RLock(), threading.Lock()
-        self._images: LRUCache = LRUCache(_CACHE_BYTES, lambda image: min(image.pixels.nbytes, _CACHE_BYTES))
+        self._lock = threading.RLock()
+        images: LRUCache = LRUCache(CACHE_BYTES, cached_bytes)
+        self._recent_image = cached(images, _version_of, threading.Lock())(self._read_as_served)
 
-    def cases(self) -> list[Case]:
+    def cases(self) -> list[ServedCase]:
         return list(self._present.values())
 
-    def case(self, case_id: str) -> Case:
+    def case(self, case_id: str) -> ServedCase:
         """Ids are only ever looked up, never joined to a path."""
         if case_id not in self._present and case_id.removesuffix(REVERSED) not in self._present:
             self.rescan(now=True)
@@ -93,7 +100,7 @@ class Studies:
             self._publish(changed=len(self._paths) > len(known) or not self._index_path.exists())
             self._scanned_at = time.monotonic()
 
-    def add(self, case_id: str, file: Path) -> Case:
+    def add(self, case_id: str, file: Path) -> ServedCase:
         """Keep an uploaded image. Its namesake is never replaced, so that a label never loses its image."""
         plain = case_id.isprintable() and not set(case_id) & set("/\\") and not case_id.startswith(".")
         if not case_id or not plain or len(case_id.encode()) > _MAX_ID_BYTES or case_id.endswith(REVERSED):
@@ -113,32 +120,25 @@ class Studies:
             self._publish(changed=True)
             return self._present[case_id]
 
-    def image(self, case: Case) -> Image:
+    def image(self, case: ServedCase) -> Image:
         """A case's pixels with their true calibration, on the grid that its id stands for."""
         self._fetch(case)
-        key = fingerprint(case.path), case.reversed
-        with self._cache_lock:
-            image = self._images.get(key)
-        if image is None:
-            image = self.read(case.as_stored)
-            image = _reversed(image) if case.reversed else image
-            with self._cache_lock:
-                self._images[key] = image
-        return image
+        return self._recent_image(case)
 
-    def read(self, case: Case) -> Image:
+    def read(self, case: ServedCase) -> Image:
         """The stored image, leaving the cache to the cases that people are working on."""
         with errors_about(case.id):
             return self.calibrate(read_image(case.path))
 
-    def for_viewer(self, case: Case) -> Case:
+    def for_viewer(self, case: ServedCase) -> ServedCase:
         image = self.image(case)
-        return replace(case, reversed=len(image.pixels) > 1 and bool(np.linalg.det(image.affine) < 0))
+        left_handed = bool(np.linalg.det(image.affine) < 0)
+        return replace(case, reversed=left_handed and len(image.pixels) > 1)
 
-    def view(self, case: Case) -> Path:
+    def view(self, case: ServedCase) -> Path:
         """The case as a grey NRRD, which any client opens on the very grid of our masks."""
         self._fetch(case)
-        path = self._workspace.state / "views" / f"{digest((fingerprint(case.path), case.reversed))}.nrrd"
+        path = self._workspace.state / "views" / f"{digest(_version_of(case))}.nrrd"
         if path.exists():
             path.touch()
             return path
@@ -150,24 +150,37 @@ class Studies:
                 old.unlink()
         return path
 
-    def uids(self, case: Case) -> dict[str, str]:
+    def uids(self, case: ServedCase) -> dict[str, str]:
         """Where a viewer finds the case in an archive."""
         return {}
 
-    def fetch_candidates(self, cases: Sequence[Case]) -> None:
+    def fetch_candidates(self, cases: Sequence[ServedCase]) -> None:
         """Put some of these cases on the disk, where they can be ranked."""
 
-    def _fetch(self, case: Case) -> None:
+    def _fetch(self, case: ServedCase) -> None:
         """Put the case on the disk, if it is not there."""
 
-    def _existing(self) -> dict[str, Case]:
-        cases = (Case(case_id, self.folder / relative) for case_id, relative in self._paths.items())
+    def _read_as_served(self, case: ServedCase) -> Image:
+        image = self.read(case)
+        return _reversed(image) if case.reversed else image
+
+    def _existing(self) -> dict[str, ServedCase]:
+        cases = (ServedCase(case_id, self.folder / relative) for case_id, relative in self._paths.items())
         return {case.id: case for case in cases if case.path.exists()}
 
     def _publish(self, changed: bool) -> None:
         if changed:
             write_json(self._index_path, {"task": self._task.name, "cases": self._paths})
         self._present = self._existing()
+
+
+def cached_bytes(image: Image, copies: int = 1) -> int:
+    """What an image counts for in a cache. Even the largest must fit, since it is the slowest to make again."""
+    return min(copies * image.pixels.nbytes, CACHE_BYTES)
+
+
+def _version_of(case: ServedCase) -> tuple[str, bool]:
+    return fingerprint(case.path), case.reversed
 
 
 def _reversed(image: Image) -> Image:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import monailabel
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
-from calipers.apps.label.access import USER, current_app
+from calipers.apps.label.access import USER, current_project
+from calipers.apps.label.project import Project
 from calipers.apps.pacs.archive import PROXY_PATH, Archive
 from calipers.apps.store.workspace import NotFoundError
+from calipers.apps.viewer.palettes import GreyPalettes
 
 _BUILD = Path(monailabel.__path__[0], "endpoints", "static", "ohif").resolve()
-_MODE = Path(__file__).with_name("ohif")
+_MODE = Path(__file__).with_name("ohif").resolve()
 # The build loads fonts and a service worker from Google, which would tell it when a study is opened.
 _THIRD_PARTIES = re.compile(
     r"<link [^>]*https://fonts\.[^>]*>|@import url\([^)]*https://fonts\.[^)]*\);"
@@ -40,7 +43,7 @@ def viewer() -> Response:
 
 @router.get("/ohif/app-config.js")
 def configuration() -> Response:
-    task = current_app().task
+    task = current_project().task
     settings = {"task": task.name, "modality": task.modality, "bySeries": task.reads_series, "archive": PROXY_PATH}
     script = f"window.calipers = {json.dumps(settings)};\n{(_MODE / 'config.js').read_text(encoding='utf-8')}"
     return Response(script, media_type="text/javascript", headers={"Cache-Control": "no-cache"})
@@ -50,8 +53,8 @@ def configuration() -> Response:
 def viewer_file(path: str) -> Response:
     """Any other address is one of the viewer's own pages."""
     _archive()
-    folder, name = (_MODE.resolve(), path.removeprefix("mode/")) if path.startswith("mode/") else (_BUILD, path)
-    file = (folder / name.replace("\0", "")).resolve()
+    folder = _MODE if path.startswith("mode/") else _BUILD
+    file = (folder / path.removeprefix("mode/").replace("\0", "")).resolve()
     if file == _BUILD / "app.bundle.css":
         return Response(_THIRD_PARTIES.sub("", file.read_text(encoding="utf-8")), media_type="text/css")
     if file.is_relative_to(folder) and file.is_file() and file.name != "index.html":
@@ -65,7 +68,7 @@ def read_archive(path: str, request: Request) -> Response:
     """MONAI Label's own proxy drops the query, so the viewer would list every patient's studies."""
     if not _READING_PATH.fullmatch(path):
         raise NotFoundError("only searches and retrievals are passed on to the archive")
-    palettes, accept = current_app().palettes, request.headers.get("accept", "*/*")
+    palettes, accept = _palettes(current_project()), request.headers.get("accept", "*/*")
     answer = palettes.frame(path) or _archive().forward(path, request.url.query, accept)
     if path.endswith("/metadata"):
         answer = palettes.metadata(answer)
@@ -73,7 +76,12 @@ def read_archive(path: str, request: Request) -> Response:
     return answer
 
 
+@cache
+def _palettes(project: Project) -> GreyPalettes:
+    return GreyPalettes(project.studies, project.task.modality)
+
+
 def _archive() -> Archive:
-    if archive := current_app().archive:
+    if archive := current_project().archive:
         return archive
     raise NotFoundError("OHIF needs an archive: give --studies a DICOMweb address, or try calipers demo")

@@ -16,19 +16,21 @@ from fastapi.responses import JSONResponse
 from monailabel.endpoints.user.auth import User
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from calipers.apps.label.access import ANNOTATOR, USER, ClientOptions, current_app
-from calipers.apps.label.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
-from calipers.apps.label.inference import MAX_CLICKS, Point
+from calipers.apps.label import editing
+from calipers.apps.label.access import ANNOTATOR, USER, ClientOptions, current_project
+from calipers.apps.label.editing import (
+    MAX_CLICKS,
+    GridPlane,
+)
+from calipers.apps.label.inference import Point
 from calipers.apps.store.labels import FINAL
 from calipers.apps.store.measurements import reported
-from calipers.apps.store.studies import Case
+from calipers.apps.store.studies import ServedCase
 from calipers.apps.store.workspace import fingerprint
-from calipers.apps.submissions import read_submission
-from calipers.core.annotation import Clicks, mask_or_empty
 from calipers.core.result import Result
 from calipers.errors import CalipersError
 from calipers.images.dicom_sources import source_frames
-from calipers.images.image import LPS_TO_RAS
+from calipers.images.image import LPS_TO_RAS, apply_affine
 
 router = APIRouter(prefix="/viewer", dependencies=[USER])
 
@@ -41,7 +43,7 @@ class Click(BaseModel):
     inside: bool
 
 
-class Work(ClientOptions):
+class ViewerState(ClientOptions):
     """What the browser holds for a case.
 
     Attributes:
@@ -62,22 +64,26 @@ class Work(ClientOptions):
     model: str | None = Field(default=None, max_length=200)
 
 
-class Opened:
+class ViewedCase:
     """A case, and the translation between its grid and the browser's terms."""
 
     def __init__(self, image: str) -> None:
-        self.app = current_app()
-        self.case = self.app.cases.case(image)
-        self.image = self.app.cases.image(self.case)
+        self.project = current_project()
+        self.case = self.project.studies.case(image).as_stored
+        self.image = self.project.studies.image(self.case)
         self.frame_names = _frame_names(self.case, fingerprint(self.case.path))
         self.is_volume = self.image.oriented and self.image.kind == "volume"
         self._to_viewer = LPS_TO_RAS @ self.image.affine if self.is_volume else np.eye(4)
 
-    def mask(self, work: Work) -> np.ndarray:
-        mask, labels = np.zeros(self.image.pixels.shape, np.uint8), self.app.task.labels
-        if max([work.label, *(max(runs[::2], default=0) for runs in work.frames.values())]) > len(labels):
+    def prediction(self) -> editing.Prediction:
+        return editing.predict(self.image, self.project.default_model.model())
+
+    def mask(self, state: ViewerState) -> np.ndarray:
+        mask, labels = np.zeros(self.image.pixels.shape, np.uint8), self.project.task.labels
+        values = [value for runs in state.frames.values() for value in runs[::2]]
+        if max([state.label, *values]) > len(labels):
             raise CalipersError(f"only the segments {', '.join(labels)} can be used; remove the rest")
-        for name, runs in work.frames.items():
+        for name, runs in state.frames.items():
             if name not in self.frame_names or len(runs) % 2 or sum(runs[1::2]) != mask[0].size:
                 raise CalipersError("the mask does not fit the image; reload the page")
             mask[self.frame_names[name]].flat = np.repeat(np.array(runs[::2], np.uint8), runs[1::2])
@@ -88,114 +94,101 @@ class Opened:
         return JSONResponse({"frames": frames, **self.figures(mask, result), **more})
 
     def figures(self, mask: np.ndarray, result: Result | None = None) -> dict[str, Any]:
-        task = self.app.task
+        task = self.project.task
         return {"figures": reported(task, result or task.measure_mask(self.image, mask))}
 
     def to_grid(self, points: Any) -> np.ndarray:
-        return _transformed(np.reshape(points, (-1, 3)), np.linalg.inv(self._to_viewer))
+        return apply_affine(np.linalg.inv(self._to_viewer), np.reshape(points, (-1, 3)))
 
     def to_viewer(self, points: np.ndarray) -> list[list[float]]:
-        return _transformed(points, self._to_viewer).tolist()
+        return apply_affine(self._to_viewer, points).tolist()
 
-    def plane(self, work: Work) -> Plane:
+    def plane(self, state: ViewerState) -> GridPlane:
         normals = np.linalg.inv(self._to_viewer)[:3, :3]
-        alignment = np.abs(normals @ work.normal) / np.linalg.norm(normals, axis=1)
+        alignment = np.abs(normals @ state.normal) / np.linalg.norm(normals, axis=1)
         if alignment.max() < _LEAST_ALIGNMENT:
             raise CalipersError("outlines can be dragged only in views along the scan's own axes")
         axis = int(alignment.argmax())
-        return Plane(axis, round(self.to_grid(work.point)[0, axis]))
+        return GridPlane(axis, round(self.to_grid(state.point)[0, axis]))
 
 
-Open = Annotated[Opened, Depends(Opened)]
+Viewed = Annotated[ViewedCase, Depends(ViewedCase)]
 
 
-async def _work(work: UploadFile) -> Work:
+async def _sent_state(work: UploadFile) -> ViewerState:
     """A file, because the mask of a long clip is larger than a plain request may be."""
-    return Work.model_validate_json(await work.read())
+    return ViewerState.model_validate_json(await work.read())
 
 
-Sent = Annotated[Work, Depends(_work)]
+SentState = Annotated[ViewerState, Depends(_sent_state)]
 
 
 @router.get("/case")
-def open_case(opened: Open) -> JSONResponse:
+def open_case(viewed: Viewed) -> JSONResponse:
     """What the browser needs to start, with the submitted label or the pre-label if there is one."""
-    app, case = opened.app, opened.case
-    segments = [{"name": label.name, "value": label.value, "colour": label.colour} for label in app.task.segments]
-    unsent = bool(app.outbox and case.id in app.outbox.unsent())
-    about = {"names": [*opened.frame_names], "volume": opened.is_volume, "segments": segments, "unsent": unsent}
-    app.leases.take([case], "")
-    if label := app.label_store.find(case) or app.label_store.find(case, "original"):
-        mask, credit = read_submission(label, opened.image, app.task.labels), app.measurements.of(case)
-        model = app.served[0].name if credit.get("model") else None
-        return opened.reply(mask, None, **about, submitted=bool(credit), model=model)
+    project, case = viewed.project, viewed.case
+    segments = [{"name": label.name, "value": label.value, "colour": label.colour} for label in project.task.segments]
+    unsent = bool(project.outbox and case.id in project.outbox.unsent())
+    about = {"names": [*viewed.frame_names], "volume": viewed.is_volume, "segments": segments, "unsent": unsent}
+    project.leases.take([case], "")
+    for tag in (FINAL, "original"):
+        if project.labels.find(case, tag):
+            label, credit = project.measurements.measured(case, tag), project.measurements.of(case)
+            model = project.default_model.name if credit.get("model") else None
+            return viewed.reply(label.mask, label.result, **about, submitted=tag == FINAL, model=model)
     return JSONResponse(about)
 
 
 @router.post("/segment")
-def segment(opened: Open) -> JSONResponse:
-    served = opened.app.served[0]
-    result = opened.app.predictions.of(opened.image, served.model())
-    return opened.reply(mask_or_empty(result, opened.image), result, model=served.name)
+def segment(viewed: Viewed) -> JSONResponse:
+    prediction = viewed.prediction()
+    return viewed.reply(prediction.mask, prediction.result, model=viewed.project.default_model.name)
 
 
 @router.post("/measure")
-def measure(opened: Open, work: Sent) -> Any:
-    return opened.figures(opened.mask(work))
+def measure(viewed: Viewed, state: SentState) -> Any:
+    return viewed.figures(viewed.mask(state))
 
 
 @router.post("/click")
-def click(opened: Open, work: Sent) -> JSONResponse:
-    """A click on the segment takes that spot out of it, and a click beside it takes the spot in."""
-    app, image, mask = opened.app, opened.image, opened.mask(work)
-    annotation, served = app.task.annotation, app.served[0]
-    points = np.rint(opened.to_grid([*(earlier.point for earlier in work.clicks), work.point]))
-    if ((points < 0) | (points >= mask.shape[::-1])).any():
-        raise CalipersError("the click is outside the image")
-    column, row, frame = (voxels := points.astype(int))[-1]
-    new = Click(point=work.point, inside=bool(mask[frame, row, column] != work.label))
-    sides = np.array([each.inside for each in [*work.clicks, new]])
-    earlier, clicks = (Clicks(voxels[:end][sides[:end]], voxels[:end][~sides[:end]], work.label) for end in (-1, None))
-    model = served.model()
-    result = app.predictions.of(image, model)
-
-    def refine(clicks: Clicks) -> np.ndarray:
-        return annotation.refine(image, model, result, clicks)
-
-    if annotation.clicks_by_frame:
-        after_click(mask[frame], earlier.on_frame(frame), clicks.on_frame(frame), refine)
-    else:
-        toggle_structure(mask, voxels[-1], refine)
-    return opened.reply(mask, click=new.model_dump(), model=served.name)
+def click(viewed: Viewed, state: SentState) -> JSONResponse:
+    inside = viewed.to_grid([click.point for click in state.clicks if click.inside])
+    outside = viewed.to_grid([click.point for click in state.clicks if not click.inside])
+    earlier = editing.clicks_on(viewed.image, inside, outside, state.label)
+    mask = viewed.mask(state)
+    is_inside = editing.add_click(mask, viewed.prediction(), earlier, viewed.to_grid(state.point))
+    return viewed.reply(
+        mask, click={"point": state.point, "inside": is_inside}, model=viewed.project.default_model.name
+    )
 
 
 @router.post("/handles")
-def handles(opened: Open, work: Sent) -> Any:
-    plane = opened.plane(work)
-    pieces = pieces_of(plane.of(opened.mask(work)), work.label)
+def handles(viewed: Viewed, state: SentState) -> Any:
+    plane = viewed.plane(state)
+    pieces = editing.pieces_of(plane.of(viewed.mask(state)), state.label)
     if not pieces:
         raise CalipersError("the chosen segment is not in this view")
-    return {"outlines": [opened.to_viewer(plane.in_grid(handles_of(piece))) for piece in pieces]}
+    return {"outlines": [viewed.to_viewer(plane.in_grid(editing.handles_of(piece))) for piece in pieces]}
 
 
 @router.post("/redraw")
-def redraw_outline(opened: Open, work: Sent) -> JSONResponse:
-    if len(work.contour) < 3:
+def redraw_outline(viewed: Viewed, state: SentState) -> JSONResponse:
+    if len(state.contour) < 3:
         raise CalipersError("an outline needs three points")
-    plane, mask = opened.plane(work), opened.mask(work)
-    redraw(plane.of(mask), work.label, plane.flat(opened.to_grid(work.contour)))
-    return opened.reply(mask)
+    plane, mask = viewed.plane(state), viewed.mask(state)
+    editing.redraw(plane.of(mask), state.label, plane.flat(viewed.to_grid(state.contour)))
+    return viewed.reply(mask)
 
 
 @router.post("/submit")
-def submit(opened: Open, work: Sent, user: User = ANNOTATOR) -> Any:
-    reply = opened.app.submit(opened.case, FINAL, opened.mask(work), work.name(user), work.model)
+def submit(viewed: Viewed, state: SentState, user: User = ANNOTATOR) -> Any:
+    reply = viewed.project.submit(viewed.case, FINAL, viewed.mask(state), state.name(user), state.model)
     return {"figures": reply, "stored": reply.get("stored", [])}
 
 
 @lru_cache(maxsize=16)
-def _frame_names(case: Case, version: str) -> dict[str, int]:
-    sources = source_frames(current_app().cases.image(case))
+def _frame_names(case: ServedCase, version: str) -> dict[str, int]:
+    sources = source_frames(current_project().studies.image(case))
     return {f"{source.instance_uid}/{source.number}": index for index, source in enumerate(sources)}
 
 
@@ -203,7 +196,3 @@ def _runs(frame: np.ndarray) -> list[int]:
     values = frame.ravel()
     starts = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1])
     return np.stack([values[starts], np.diff(starts, append=values.size)], axis=1).ravel().tolist()
-
-
-def _transformed(points: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    return points @ affine[:3, :3].T + affine[:3, 3]

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import logging
 import os
 import sys
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 
 def let_monai_label_import() -> None:
@@ -26,3 +31,65 @@ def let_monai_label_verify_tokens() -> None:
     from monailabel.endpoints.user import auth
 
     auth.jwt = SimpleNamespace(decode=partial(jwt.decode, algorithms=["RS256"]))
+
+
+def monai_label_web_app() -> Any:
+    """MONAI Label's FastAPI application. As it is imported, it announces an open CORS policy that we replace."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        from monailabel.app import app
+    return app
+
+
+def replace_monai_label_routes(api: Any) -> None:
+    """Let the ASGI application `api` answer every request.
+
+    MONAI Label's routes take any path on the server and trust every web page, and an app has no way to choose them.
+    """
+    monai_label_web_app().middleware_stack = api
+
+
+def current_monai_label_settings() -> Any:
+    """MONAI Label reads the environment once, when it is imported, which may have been before we set it."""
+    from monailabel.config import settings
+
+    vars(settings).update(vars(type(settings)()))
+    return settings
+
+
+def remove_expired_sessions(sessions: Any) -> None:
+    """MONAI Label 0.8.5 trips over a session that another request is still writing. The next call tidies up."""
+    with contextlib.suppress(AttributeError):
+        sessions.remove_expired()
+
+
+def check_answer_to_store(answer: Any, **options: Any) -> None:
+    """A `requests` hook. dicomweb-client takes the answer for a success unless it knows its type, to the letter."""
+    if answer.request.method == "POST" and answer.ok and answer.content:
+        kind = answer.headers.get("Content-Type", "").partition(";")[0].lower()
+        if not kind.endswith(("json", "xml")):
+            raise ValueError(kind)
+        answer.headers["Content-Type"] = kind
+
+
+class DicomFolderClient:
+    """dicomweb-client's client for a folder, on a thread of its own: its index works only on the one that made it."""
+
+    def __init__(self, folder: Path) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        from dicomweb_client import DICOMfileClient
+
+        # It warns of each filter that it passes over, and OHIF sends several with every search.
+        logging.getLogger("dicomweb_client.file").setLevel(logging.ERROR)
+        self._client = cache(partial(DICOMfileClient, f"file://{folder}", in_memory=True))
+        self._thread = ThreadPoolExecutor(1)
+
+    def __getattr__(self, method: str) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
+            return self._thread.submit(lambda: getattr(self._client(), method)(*arguments, **options)).result()
+
+        return call
+
+    def transfer_syntax(self, *uids: str) -> str:
+        """An instance's, by its three UIDs. The client sends frames as they are stored, and does not say how."""
+        return self._thread.submit(lambda: self._client()._db_manager.get_instance_info(*uids)[1]).result()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from calipers.apps.label.editing import Plane, after_click, handles_of, pieces_of, redraw, toggle_structure
+from calipers.apps.label.editing import GridPlane, after_click, handles_of, pieces_of, redraw, toggle_structure
 from calipers.core.annotation import Clicks
 
 DOWN, ACROSS = np.ogrid[:120, :160]
@@ -42,7 +42,7 @@ def test_handles_lie_on_the_edge_of_each_piece():
 @pytest.mark.parametrize("axis", range(3))
 def test_a_plane_and_its_points_agree(axis):
     mask, point = np.zeros((5, 6, 7), np.uint8), np.array([[4, 3, 2]])
-    plane = Plane(axis, point[0, axis])
+    plane = GridPlane(axis, point[0, axis])
     ((x, y),) = plane.flat(point)
     plane.of(mask)[y, x] = 1
     assert np.argwhere(mask)[:, ::-1].tolist() == plane.in_grid(plane.flat(point)).tolist() == point.tolist()

@@ -202,7 +202,7 @@ def test_an_unusable_archive_is_named_with_the_cause(archive, monkeypatch, tmp_p
     monkeypatch.setattr(os, "environ", orthanc.CREDENTIALS | {"MONAI_LABEL_DICOMWEB_PASSWORD": password})
     app = CalipersApp(str(tmp_path), address.format(**vars(archive)), {"task": "fetal-head", "workspace": tmp_path})
     with pytest.raises(calipers.CalipersError) as refusal:
-        app.prepare()
+        app.project.open()
     assert message in str(refusal.value)
 
 

@@ -13,8 +13,8 @@ notice.textContent = "For research only; not a medical device";
 export const banner = Object.assign(part("banner"), { role: "status" });
 banner.append(style, figures, reason, message, notice);
 
-export function showFigures({ summary = "", status = "", reason: why, spacing_source: source = "" } = {}, caution) {
-  const uncalibrated = status !== "declined" && source.startsWith("none");
+export function showFigures({ summary = "", status = "", reason: why, calibrated } = {}, caution) {
+  const uncalibrated = ["ok", "review"].includes(status) && !calibrated;
   const doubts = [...new Set([status === "review" && why, summary && caution])].filter(Boolean).join("; ");
   const remarks = [doubts && `Review: ${doubts}`, uncalibrated && "No pixel size is known"];
   figures.textContent = summary;

@@ -109,6 +109,11 @@ class Image:
         return calibration_in_regions(self.regions, points_xy) if self.regions else self.calibration
 
 
+def apply_affine(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(..., 3) points through a 4 x 4 affine, as in NiBabel, which is too slow to import for this."""
+    return points @ affine[:3, :3].T + affine[:3, 3]
+
+
 def voxel_sizes(affine: np.ndarray) -> np.ndarray:
     """The length of one step along the columns, the rows and the slices."""
     return np.linalg.norm(affine[:3, :3], axis=0)

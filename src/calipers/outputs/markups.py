@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from calipers.core.annotation import Markup
-from calipers.images.image import LPS_TO_RAS
+from calipers.images.image import LPS_TO_RAS, apply_affine
 
 _SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 
@@ -19,7 +19,7 @@ def markups_document(markups: Sequence[Markup], affine: np.ndarray) -> dict[str,
 
 
 def _node(markup: Markup, to_lps: np.ndarray) -> dict[str, Any]:
-    positions = markup.points @ to_lps[:3, :3].T + to_lps[:3, 3]
+    positions = apply_affine(to_lps, markup.points)
     return {
         "type": "Line" if len(positions) == 2 else "ClosedCurve",
         "name": markup.caption,

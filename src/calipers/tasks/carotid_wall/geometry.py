@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calipers.errors import CalipersError
-from calipers.images.image import Image, voxel_sizes
+from calipers.images.image import Image, apply_affine, voxel_sizes
 from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_sections import Section, paint_sections
 
@@ -93,7 +93,7 @@ class AxialFrame:
         return zyx[..., np.argsort(self.axes)[::-1]]
 
     def to_ras(self, slice_index: ArrayLike, places: ArrayLike) -> np.ndarray:
-        return self.to_voxels(slice_index, places) @ self.image.affine[:3, :3].T + self.image.affine[:3, 3]
+        return apply_affine(self.image.affine, self.to_voxels(slice_index, places))
 
     def own_slice(self, slice_index: int) -> int:
         """An axial slice's index along the image's own foot-to-head axis."""
