@@ -17,9 +17,9 @@ from pydantic import BaseModel, Field, FiniteFloat
 from calipers.apps.label.editing import MAX_CLICKS, clicks_on, predict, replay_clicks
 from calipers.apps.store.measurements import reported
 from calipers.apps.store.model_versions import ModelVersions, signature
-from calipers.apps.submissions import Segment, read_submission
 from calipers.errors import CalipersError
 from calipers.images import Image
+from calipers.images.masks import Segment, read_mask
 from calipers.images.volumes import write_nifti, write_nrrd
 from calipers.outputs.markups import markups_document
 
@@ -106,7 +106,7 @@ def _measure(versions: ModelVersions, request: InferRequest) -> Reply:
     task, image = versions.task, request.image
     if request.label_file is None:
         raise CalipersError("send the mask to measure as the file 'label'")
-    mask = read_submission(request.label_file, image, task.labels, request.options.label_info)
+    mask = read_mask(request.label_file, image, task.labels, request.options.label_info)
     result = task.measure_mask(image, mask)
     if not result.measured:
         raise CalipersError(f"nothing was measured: {result.reason}")

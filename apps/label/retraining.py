@@ -20,7 +20,6 @@ from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.model_versions import ModelVersions
 from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import read_cache, read_json
-from calipers.apps.submissions import read_submission
 from calipers.bundles.bundle import Bundle
 from calipers.core.annotation import mask_or_empty
 from calipers.core.task import Task
@@ -149,7 +148,7 @@ class Retraining(TrainTask):
 
     def _training_case(self, case: ServedCase, copy: Path) -> dict[str, Any]:
         image, label = self._studies.read(case), self._labels.find(case)
-        if label is None or not (mask := read_submission(label, image, self._task.labels)).any():
+        if label is None or not (mask := read_mask(label, image, self._task.labels)).any():
             raise CalipersError("its label is empty")
         write_nifti(mask, replace(image, nifti_header=None), copy)
         entry: dict[str, Any] = {"image": str(case.path), "label": str(copy)}

@@ -35,9 +35,9 @@ from calipers.apps.pacs.dicom_results import dicom_results
 from calipers.apps.store.labels import FINAL
 from calipers.apps.store.studies import ServedCase
 from calipers.apps.store.workspace import NotFoundError
-from calipers.apps.submissions import Segment, read_submission
 from calipers.errors import CalipersError
 from calipers.images import Image, image_stem, read_image
+from calipers.images.masks import Segment, read_mask
 
 Params = Annotated[str, Form()]
 
@@ -118,7 +118,7 @@ def save_label(image: str, label: UploadFile, tag: str = FINAL, params: Params =
     project, tag = current_project(), tag or FINAL
     options, case = SubmitOptions.model_validate_json(params), project.studies.case(image)
     with received(label) as path:
-        mask = read_submission(path, project.studies.image(case), project.task.labels, options.label_info)
+        mask = read_mask(path, project.studies.image(case), project.task.labels, options.label_info)
     return project.submit(case, tag, mask, options.name(user), options.model) | {"image": image, "label": image}
 
 

@@ -15,12 +15,11 @@ from calipers import __version__
 from calipers.apps.store.labels import FINAL, LabelStore
 from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import NotFoundError, digest, fingerprint, read_cache
-from calipers.apps.submissions import read_submission
 from calipers.core.result import Result
 from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_json
-from calipers.images import Image
+from calipers.images import Image, read_mask
 from calipers.tables.writing import open_table
 
 logger = logging.getLogger(__name__)
@@ -85,7 +84,7 @@ class LabelMeasurements:
                 raise NotFoundError(f"{case.id} has no {tag} label")
             key = self.key(case, tag)
             if just_saved is not None or key not in self._latest:
-                mask = read_submission(label, image, self._task.labels) if just_saved is None else just_saved
+                mask = read_mask(label, image, self._task.labels) if just_saved is None else just_saved
                 self._latest[key] = MeasuredLabel(self._task, image, mask, self._task.measure_mask(image, mask))
             return self._latest[key]
 

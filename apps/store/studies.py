@@ -20,7 +20,7 @@ from calipers.files import replacing, write_json
 from calipers.images import Image, find_inputs, image_stem, read_image
 from calipers.images.folders import LABELS_MARKER
 from calipers.images.formats import image_suffix
-from calipers.images.masks import on_grid_of
+from calipers.images.mask_grid import on_grid_of
 from calipers.images.volumes import write_nrrd
 
 # 3D Slicer reverses the slices of a left-handed volume as it opens it, and then counts clicks from the other

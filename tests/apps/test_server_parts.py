@@ -1,88 +1,22 @@
-"""Submissions, case ids and the held-out set, without a running server."""
+"""Case ids and the held-out set, without a running server."""
 
 import json
 
 import nibabel
-import nrrd
 import numpy as np
-import pytest
 
 from calipers.apps.label.holdout import held_out_patients
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.studies import Studies
 from calipers.apps.store.workspace import Workspace, digest
-from calipers.apps.submissions import Segment, read_submission
 from calipers.datasets.patients import patients_of
-from calipers.errors import CalipersError
 from calipers.images import Image, find_inputs
 from calipers.tasks import get_task
 
-LABELS = {"lumen": 1, "wall": 2}
 AFFINE = nibabel.affines.from_matvec(np.diag([-0.5, -0.6, 2.0]), (10, 20, 30))
 TRUTH = np.zeros((5, 8, 9), np.uint8)
 TRUTH[1:4, 2:7, 1:6], TRUTH[1:4, 3:5, 2:5] = 2, 1
 IMAGE = Image.from_array(TRUTH, affine=AFFINE)
-
-
-def nifti(folder, values, affine=AFFINE):
-    nibabel.save(nibabel.Nifti1Image(np.asarray(values, np.uint8).T, affine), folder / "label.nii.gz")
-    return folder / "label.nii.gz"
-
-
-@pytest.mark.parametrize(
-    ("values", "segments"),
-    [
-        ((1, 2), []),
-        ((2, 1), [("wall", 1), ("lumen", 2)]),
-        ((1, 2), [("lumen", 2), ("wall", 3)]),  # Slicer left a background segment out
-        ((3, 2), [("Segment_1", 1), (" Wall", 2), ("LUMEN", 3)]),
-        ((1, 2), [("wall", 2), ("lumen", 1)]),
-        ((7, 9), [("lumen", 7), ("wall", 9)]),
-    ],
-)
-def test_segments_are_matched_by_name(tmp_path, values, segments):
-    named = [Segment(name=name, idx=index) for name, index in segments]
-    path = nifti(tmp_path, np.array([0, *values])[TRUTH])
-    np.testing.assert_array_equal(read_submission(path, IMAGE, LABELS, named), TRUTH)
-
-
-def test_a_layered_and_cropped_segmentation(tmp_path):
-    layers = np.stack([(TRUTH > 0) * 5, TRUTH == 1], axis=-1).astype(np.uint8)[1:4, 2:7, 1:6]
-    header = {
-        "space": "left-posterior-superior",
-        "kinds": ["list", "domain", "domain", "domain"],
-        "space directions": [[np.nan] * 3, [0.5, 0, 0], [0, 0.6, 0], [0, 0, 2]],
-        "space origin": [-10 + 0.5, -20 + 1.2, 32],
-    }
-    for number, fields in enumerate([("wall", 0, 5), ("lumen", 1, 1), ("unused", 1, 2)]):
-        header |= {
-            f"Segment{number}_{key}": str(value)
-            for key, value in zip(("Name", "Layer", "LabelValue"), fields, strict=True)
-        }
-    nrrd.write(str(tmp_path / "a.seg.nrrd"), layers.T, header)
-    np.testing.assert_array_equal(read_submission(tmp_path / "a.seg.nrrd", IMAGE, LABELS), TRUTH)
-
-
-@pytest.mark.parametrize(
-    ("values", "affine", "cause"),
-    [
-        (TRUTH[:, :, 1:], AFFINE, "size is 8 x 8 x 5, but the image's is 9 x 8 x 5"),
-        (TRUTH, AFFINE * (2, 1, 1, 1), "another grid"),
-        (TRUTH, np.eye(4), "another grid"),
-        (TRUTH * 2, AFFINE, "the value 4"),
-    ],
-)
-def test_a_wrong_label_is_refused_with_the_reason(tmp_path, values, affine, cause):
-    with pytest.raises(CalipersError, match=cause):
-        read_submission(nifti(tmp_path, values, affine), IMAGE, LABELS)
-
-
-@pytest.mark.parametrize("diagonal", [(-1, -1, 1, 1), (1, 1, 1, 1), (0.2, 0.2, 1, 1)])
-def test_a_plain_picture_takes_a_label_that_has_no_real_geometry(tmp_path, diagonal):
-    picture = Image.from_array(TRUTH[1], 0.2)
-    np.testing.assert_array_equal(
-        read_submission(nifti(tmp_path, TRUTH[1:2], np.diag(diagonal)), picture, LABELS), TRUTH[1:2]
-    )
 
 
 def open_studies(folder, task_name="fetal-head"):

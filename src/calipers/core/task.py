@@ -222,8 +222,8 @@ class Task:
             The task's result.
 
         Example:
-            >>> image = read_image("clip.dcm")
-            >>> get_task("left-ventricle").measure_mask(image, read_mask("clip_mask.nii.gz", image)).ef_percent
+            >>> task, image = get_task("left-ventricle"), read_image("clip.dcm")
+            >>> task.measure_mask(image, read_mask("clip.seg.nrrd", image, task.labels)).ef_percent
         """
         return self.refusal(image) or self.measure_unchecked(image, mask).within_ranges()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +31,7 @@ def labelled_cases(task: Task, source: str | Path) -> list[Case]:
         CalipersError: There are none.
 
     Example:
-        >>> image, mask = read_labelled(labelled_cases(get_task("fetal-head"), "my_data")[0])
+        >>> {case["patient"] for case in labelled_cases(get_task("fetal-head"), "my_data")}
     """
     cases = [case for case in find_cases(task, source) if case["label"]]
     if not cases:
@@ -73,16 +73,16 @@ def read_case_image(case: Case) -> Image:
     return image.with_spacing(case["spacing_mm"], TABLE_SOURCE) if case.get("spacing_mm") else image
 
 
-def read_labelled(case: Case) -> tuple[Image, np.ndarray]:
+def read_labelled(case: Case, labels: Mapping[str, int]) -> tuple[Image, np.ndarray]:
     """A case's image and mask. A frame or slice with no labels is one that was not drawn."""
     with errors_about(case["image"]):
         image = read_case_image(case)
-        return image, read_mask(case["label"], image)
+        return image, read_mask(case["label"], image, labels)
 
 
 def read_case(task: Task, case: Case) -> object:
     """A case as the task trains on it. One that training cannot use raises `CalipersError`."""
-    return task.data.read(case) if task.data.read else read_labelled(case)
+    return task.data.read(case) if task.data.read else read_labelled(case, task.labels)
 
 
 def _paired_cases(task: Task, folder: Path) -> list[Case]:

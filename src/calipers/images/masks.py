@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -9,11 +12,26 @@ import numpy as np
 
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_bytes
+from calipers.images.formats import format_of
 from calipers.images.image import Image
-from calipers.images.reading import read_image
+from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
+from calipers.images.mask_grid import on_grid_of
+from calipers.images.mask_values import mask_values
+from calipers.images.reading import damage_reported, read_image
+from calipers.images.stored_data import text_header
+from calipers.tables.reading import name_key
 
 _PNG_MASK_FORMATS = ("png", "jpeg", "tiff", "bmp", "array")
-_GRID_TOLERANCE_PX = 0.25
+_NOT_ANATOMY = ("background", "foreground_scribbles", "background_scribbles")
+_SEGMENT_NAME_FIELD = re.compile(r"Segment(\d+)_Name")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A name for one of a mask's values, as in the `label_info` of a MONAI Label client."""
+
+    name: str
+    idx: int | None = None
 
 
 def mask_suffix(image: Image) -> str:
@@ -43,65 +61,97 @@ def write_mask(mask: np.ndarray, image: Image, stem: str | Path) -> Path:
     return path
 
 
-def read_mask(path: str | Path, image: Image | None = None) -> np.ndarray:
-    """Label values as uint8 (frames or slices, rows, columns).
+def read_mask(
+    path: str | Path,
+    image: Image | None = None,
+    labels: Mapping[str, int] | None = None,
+    segments: Sequence[Segment] = (),
+) -> np.ndarray:
+    """Read a mask from any tool, as uint8 label values (frames or slices, rows, columns).
 
-    A palette picture gives its indices, and a black-and-white one gives 0 and 1. With `image`, the
-    mask must lie on that image, and comes back in its axis order however the file is oriented.
+    A palette picture gives its indices. One white shape gives 1, cut at half height if its edge is soft.
+    3D Slicer's segments and CVAT's colours are matched to `labels` by name.
+
+    Args:
+        path: A file in any format that `read_image` reads.
+        image: The mask must lie on it, and comes back in its axis order however the file is oriented or cropped.
+        labels: A task's values by name. Any other value or name is refused.
+        segments: Names for the values of a file that has none.
+
+    Raises:
+        CalipersError: The mask cannot be matched to the image or to the labels. The message names the cause.
+
+    Example:
+        >>> read_mask("a.seg.nrrd", read_image("a.dcm"), get_task("left-ventricle").labels)
     """
     path = Path(path)
-    try:
+    with damage_reported("mask", f"mask {path.name}: "):
+        if path.is_file() and format_of(path) == "nrrd" and re.search(rb"\nSegment\d+_Name:=", text_header(path)):
+            return _read_segmentation(path, image, labels)
         mask = read_image(path)
-        labels = label_values(mask)
-        return labels if image is None else on_grid_of(image, labels, mask.affine if mask.oriented else None)
-    except CalipersError as error:
-        raise CalipersError(f"mask {path.name}: {error}") from error
+        values, names = mask_values(mask, only_one_label=len(labels or ()) == 1)
+        if image is not None:
+            values = on_grid_of(image, values, mask.affine if mask.oriented else None)
+        if labels is None and not names and not segments:
+            return values
+        present = np.unique(values[values > 0]).tolist()
+        names = names or _names_by_value(segments, present) or {value: name for name, value in (labels or {}).items()}
+        table = np.zeros(256, np.uint8)
+        for value in present:
+            if value not in names:
+                known = ", ".join(f"{number} for {name[:200]}" for number, name in names.items())
+                raise CalipersError(f"it has the value {value}; the labels are {known}")
+            table[value] = _label_named(names[value], labels)
+        return table[values]
 
 
-def on_grid_of(image: Image, labels: np.ndarray, affine: np.ndarray | None) -> np.ndarray:
-    """Flip and permute `labels` to the axes of `image`. Without geometry on both, only the size is compared."""
-    if affine is not None and image.oriented:
-        labels = reoriented(labels, affine, image)
-    if labels.shape != image.pixels.shape:
-        raise CalipersError(f"its size is {_size(labels)}, but the image's is {_size(image.pixels)}")
-    return labels
+def _names_by_value(segments: Sequence[Segment], present: Sequence[int]) -> dict[int, str]:
+    """Slicer numbers voxels by position in the list, while its `idx` also counts segments that it left out."""
+    indices = [segment.idx for segment in segments if segment.idx is not None]
+    like_slicer = indices == sorted(indices) and max(present, default=0) <= len(segments)
+    if len(set(indices)) == len(segments) and not (like_slicer and min(indices, default=0) > 0):
+        return {index: segment.name for index, segment in zip(indices, segments, strict=True)}
+    return {position: segment.name for position, segment in enumerate(segments, start=1)}
 
 
-def reoriented(labels: np.ndarray, affine: np.ndarray, image: Image) -> np.ndarray:
-    """`labels`, placed by `affine`, in the axis order of `image`. Its voxels must coincide with the image's."""
-    to_image = np.linalg.solve(image.affine, affine)[:3]
-    shape = np.array(labels.shape[::-1])
-    if shape[2] == 1 and len(image.pixels) == 1:  # a still has no meaningful thickness
-        to_image[2], to_image[:, 2] = 0, (0, 0, 1)
-    steps = np.round(to_image[:, :3])
-    origin = (steps < 0) @ (shape - 1)
-    error_px = np.abs(to_image[:, :3] - steps) @ (shape - 1) + np.abs(to_image[:, 3] - origin)
-    if not np.array_equal(steps @ steps.T, np.eye(3)) or error_px.max() > _GRID_TOLERANCE_PX:
-        raise CalipersError(
-            f"it is on another grid ({_size(labels)}): its spacing, origin or orientation differs from the image's"
-        )
-    columns_first = np.flip(labels.T, tuple(np.flatnonzero(steps.sum(axis=0) < 0)))
-    return np.ascontiguousarray(columns_first.transpose(np.abs(steps).argmax(axis=1)).T)
+def _label_named(name: str, labels: Mapping[str, int] | None) -> int:
+    if labels is None:
+        raise CalipersError("its segments have names, so give read_mask the task's labels to match them to")
+    values = dict.fromkeys(_NOT_ANATOMY, 0) | {name_key(label): value for label, value in labels.items()}
+    if name_key(name) not in values:
+        raise CalipersError(f"the segment {name[:200]!r} is not one of {', '.join(labels)}; rename it, or empty it")
+    return values[name_key(name)]
 
 
-def label_values(mask: Image) -> np.ndarray:
-    """The labels of a mask that was read as an image."""
-    pixels = mask.pixels
-    if mask.format in ("png", "bmp", "tiff", "gif") and len(pixels) == 1:
-        import PIL.Image
+def _read_segmentation(path: Path, image: Image | None, labels: Mapping[str, int] | None) -> np.ndarray:
+    """A Slicer .seg.nrrd, which names its segments and may be layered or cropped."""
+    import SimpleITK
 
-        with PIL.Image.open(str(mask.path)) as picture:
-            if picture.mode == "P":
-                pixels = np.asarray(picture)[None]
-    low, high = pixels.min(), pixels.max()
-    if mask.format == "jpeg" and high > 127:  # compression blurs black and white
-        return (pixels > 127).astype(np.uint8)
-    if high in (255, 65535) and ((pixels == 0) | (pixels == high)).all():
-        return (pixels > 0).astype(np.uint8)
-    if low < 0 or high > 255 or (pixels.dtype.kind == "f" and np.abs(pixels - np.rint(pixels)).max() > 1e-3):
-        raise CalipersError(f"labels must be whole numbers from 0 to 255, but these run from {low:g} to {high:g}")
-    return (np.rint(pixels) if pixels.dtype.kind == "f" else pixels).astype(np.uint8)
+    from calipers.images.volumes import itk_affine
 
-
-def _size(frames: np.ndarray) -> str:
-    return " x ".join(map(str, frames.shape[::-1]))
+    check_bytes("the header", len(text_header(path)), MAX_HEADER_BYTES)
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO")
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    numbers = [match[1] for key in fields if (match := _SEGMENT_NAME_FIELD.fullmatch(key))]
+    columns, rows, slices = (*reader.GetSize(), 1)[:3]
+    check_size(slices * reader.GetNumberOfComponents(), rows, columns)
+    layers = SimpleITK.GetArrayFromImage(reader.Execute()).reshape(slices, rows, columns, -1)
+    merged = np.zeros(layers.shape[:3], np.uint8)
+    for number in numbers:
+        prefix = f"Segment{number}_"
+        layer = layers[..., int(fields.get(f"{prefix}Layer", number))]
+        inside = layer == int(fields.get(f"{prefix}LabelValue", 1))
+        name = fields[f"{prefix}Name"]
+        if labels and len(labels) == len(numbers) == 1 and re.fullmatch(r"Segment_\d+", name):
+            (name,) = labels  # it was never named, and can be nothing else
+        if inside.any() and (label := _label_named(name, labels)):
+            # Labels count outwards, so where a wall was painted over its lumen, the lumen wins.
+            merged[inside & ((merged == 0) | (merged > label))] = label
+    if image is None:
+        return merged
+    if not merged.any():  # Slicer gives an empty segmentation no grid
+        return np.zeros(image.pixels.shape, np.uint8)
+    return on_grid_of(image, merged, itk_affine(reader), cropped=True)

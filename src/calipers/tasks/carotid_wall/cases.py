@@ -57,11 +57,7 @@ def read_case(case: Case) -> LabelledScan | LabelledCrop:
 
 
 def _read(image: Image, label_path: Path) -> LabelledScan | LabelledCrop:
-    mask = None if label_path.is_dir() else read_mask(label_path, image)
-    if mask is not None and mask.max() > WALL:
-        raise CalipersError(
-            f"{label_path.name} holds the value {mask.max()}; the labels are 1 for lumen and 2 for wall"
-        )
+    mask = None if label_path.is_dir() else read_mask(label_path, image, {"lumen": LUMEN, "wall": WALL})
     if mask is not None and len(mask) == 1:
         return LabelledCrop(image.pixels[0], mask[0])
     frame = AxialFrame.of(image)

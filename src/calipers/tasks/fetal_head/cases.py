@@ -18,7 +18,7 @@ def read_case(case: Case) -> tuple[Image, Ellipse | None]:
         image = read_case_image(case)
         if len(image.pixels) > 1:
             raise CalipersError("it is a clip or a volume, and heads are labelled on stills")
-        label = read_mask(case["label"], image)[0] if case.get("label") else None
+        label = read_mask(case["label"], image, {"head": 1})[0] if case.get("label") else None
         if label is None or not label.any():
             return image, None
         fit = fit_label(label)

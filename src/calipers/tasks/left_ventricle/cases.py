@@ -10,21 +10,16 @@ import numpy as np
 from calipers.core.dataset import Case, Column, DataLayout
 from calipers.datasets.cases import read_labelled
 from calipers.datasets.manifest import SPLITS
-from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, image_stem
+from calipers.tasks.left_ventricle.result import SEGMENTS
 from calipers.tasks.left_ventricle.view_names import PHASE_HEADINGS, VIEW_HEADINGS, phase_of, view_of
-from calipers.transforms.ventricle_keypoints import ATRIUM
 
 _CAMUS_NAME = re.compile(r"(patient\d+)_([24]CH)_(ED|ES|(?:half_)?sequence)", re.IGNORECASE)
 
 
 def read_case(case: Case) -> tuple[Image, np.ndarray]:
     """The image and its labels. A frame with no labels is one that was not drawn."""
-    image, masks = read_labelled(case)
-    with errors_about(case["image"]):
-        if masks.max() > ATRIUM:
-            raise CalipersError(f"its mask has the value {masks.max()}; use 1 cavity, 2 myocardium and 3 atrium")
-    return image, masks
+    return read_labelled(case, {label.name: label.value for label in SEGMENTS})
 
 
 def _with_camus_details(cases: list[Case], folder: Path) -> list[Case]:

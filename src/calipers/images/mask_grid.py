@@ -1,0 +1,49 @@
+"""Laying a mask on its image's grid. Nothing is resampled: their voxels must coincide."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from calipers.errors import CalipersError
+from calipers.images.image import Image
+
+_GRID_TOLERANCE_PX = 0.25
+
+
+def on_grid_of(image: Image, values: np.ndarray, affine: np.ndarray | None, cropped: bool = False) -> np.ndarray:
+    """Flip and permute `values` to the axes of `image`. If they may be `cropped`, fill the rest with zeros.
+
+    Without an `affine`, only the size is compared.
+    """
+    whole = values.size == image.pixels.size
+    # A script that labels a plain picture does not know its grid, and writes an identity or the pixel size.
+    if affine is not None and whole and not image.oriented and np.allclose(affine[:2] * (1 - np.eye(2, 4)), 0):
+        affine = None
+    if affine is not None and (whole or cropped):
+        return _reoriented(values, affine, image)
+    if values.shape != image.pixels.shape:
+        raise CalipersError(f"its size is {_size(values)}, but the image's is {_size(image.pixels)}")
+    return values
+
+
+def _reoriented(values: np.ndarray, affine: np.ndarray, image: Image) -> np.ndarray:
+    to_image = np.linalg.solve(image.affine, affine)[:3]
+    last = np.array(values.shape[::-1]) - 1
+    if len(values) == len(image.pixels) == 1:  # a still has no meaningful thickness
+        to_image[2], to_image[:, 2] = 0, (0, 0, 1)
+    steps, origin = np.round(to_image[:, :3]), np.round(to_image[:, 3])
+    error_px = np.abs(to_image[:, :3] - steps) @ last + np.abs(to_image[:, 3] - origin)
+    before = origin + np.minimum(steps, 0) @ last
+    after = np.array(image.pixels.shape[::-1]) - 1 - before - np.abs(steps) @ last
+    coincide = np.array_equal(steps @ steps.T, np.eye(3)) and error_px.max() <= _GRID_TOLERANCE_PX
+    if not coincide or min(*before, *after) < 0:
+        raise CalipersError(
+            f"it is on another grid ({_size(values)}): its spacing, origin or orientation differs from the image's"
+        )
+    columns_first = np.flip(values.T, tuple(np.flatnonzero(steps.sum(axis=0) < 0)))
+    columns_first = columns_first.transpose(np.abs(steps).argmax(axis=1))
+    return np.ascontiguousarray(np.pad(columns_first, np.stack([before, after], axis=1).astype(int)).T)
+
+
+def _size(frames: np.ndarray) -> str:
+    return " x ".join(map(str, frames.shape[::-1]))
