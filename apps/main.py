@@ -49,6 +49,7 @@ class CalipersApp(MONAILabelApp):
 
     def on_init_complete(self) -> None:
         """Open the project and put our routes in place. MONAI Label calls this however the server was started."""
+        upstream.quiet_pydicom()
         upstream.let_monai_label_start_jobs()
         upstream.let_monai_label_verify_tokens()
         self.project.open()

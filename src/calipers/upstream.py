@@ -7,10 +7,19 @@ import io
 import logging
 import os
 import sys
+import warnings
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+
+def quiet_pydicom() -> None:
+    """pydicom warns of each value that breaks the standard's letter, which scanners do all the time.
+
+    The filter holds for every thread of a process, so only our own commands and workers set it.
+    """
+    warnings.filterwarnings("ignore", module=r"pydicom(\.|$)", category=UserWarning)
 
 
 def let_monai_label_import() -> None:

@@ -20,6 +20,7 @@ from calipers.outputs import saving
 from calipers.outputs.faults import describe
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
+from calipers.upstream import quiet_pydicom
 
 WORKER_DIED = "its worker died, perhaps for lack of memory"
 
@@ -118,6 +119,7 @@ def measure_chunk(plan: Plan, model: Model, jobs: Sequence[Job]) -> Answer:
 
 def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer:
     """`measure_chunk` in another process, which loads the model once, from its own copy if that is a shipped one."""
+    quiet_pydicom()
     key = plan.model_digest()
     with _loading:
         if key not in _worker_models:

@@ -11,7 +11,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from calipers import __version__
+from calipers import __version__, upstream
 from calipers.errors import CalipersError
 from calipers.tasks import is_own_task, task_names
 
@@ -51,6 +51,7 @@ def parse(argv: Sequence[str]) -> Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0, 1 if some files gave errors, 2 if the run was refused, 130 if interrupted."""
     arguments = parse(sys.argv[1:] if argv is None else argv)
+    upstream.quiet_pydicom()
     try:
         return arguments.run(arguments)
     except (CalipersError, OSError) as error:

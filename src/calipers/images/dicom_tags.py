@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import zlib
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,6 @@ from pydicom.filereader import read_dataset, read_preamble
 
 from calipers.images.limits import MAX_WHOLE_FILE_BYTES
 from calipers.images.stored_data import inflated_bytes
-
-# Scanners break the standard's letter all the time, and pydicom warns once for each such value.
-warnings.filterwarnings("ignore", module=r"pydicom(\.|$)", category=UserWarning)
 
 _READ_AT_ONCE_BYTES = 4_000_000
 _HEADER_VALUE_BYTES = 1024
