@@ -5,7 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from calipers.networks.dcaw import DCAWNet, conv_unit, enlarge
+from calipers.networks.dcaw import DCAWNet
+from calipers.networks.layers import ConvNorm, enlarge
 
 
 class CarotidLocator(nn.Module):
@@ -19,11 +20,11 @@ class CarotidLocator(nn.Module):
         super().__init__()
         channels = [width, 2 * width, 3 * width, 4 * width]
         self.encoder = nn.ModuleList(
-            nn.Sequential(conv_unit(inputs, outputs, stride=2), conv_unit(outputs, outputs))
+            nn.Sequential(ConvNorm(inputs, outputs, stride=2), ConvNorm(outputs, outputs))
             for inputs, outputs in zip([in_channels, *channels], channels, strict=False)
         )
-        self.context = nn.ModuleList(conv_unit(channels[-1], channels[-1], dilation=dilation) for dilation in (2, 1))
-        self.decoder = nn.ModuleList(conv_unit(channels[i + 1] + channels[i], channels[i]) for i in (2, 1, 0))
+        self.context = nn.ModuleList(ConvNorm(channels[-1], channels[-1], dilation=dilation) for dilation in (2, 1))
+        self.decoder = nn.ModuleList(ConvNorm(channels[i + 1] + channels[i], channels[i]) for i in (2, 1, 0))
         self.head = nn.Conv2d(width, 1, 3, padding=1)
         nn.init.constant_(self.head.bias, -4.0)  # type: ignore[arg-type]  # Nearly every pixel is background.
 

@@ -11,21 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from calipers.networks.layers import ConvNorm, enlarge
+
 SCALES = 5
 LATENT_SIZE = 128
-
-
-def conv_unit(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    """A 3×3 convolution, batch norm and ReLU."""
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, stride, padding=dilation, dilation=dilation, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
-
-
-def enlarge(features: Tensor, factor: int) -> Tensor:
-    return features if factor == 1 else F.interpolate(features, scale_factor=float(factor), mode="bilinear")
 
 
 class DecoderStage(nn.Module):
@@ -35,8 +24,8 @@ class DecoderStage(nn.Module):
         super().__init__()
         self.scale = scale
         self.sources = list(source_channels)
-        self.branches = nn.ModuleList(conv_unit(channels, width) for channels in source_channels.values())
-        self.fuse = conv_unit(len(self.sources) * width, SCALES * width)
+        self.branches = nn.ModuleList(ConvNorm(channels, width) for channels in source_channels.values())
+        self.fuse = ConvNorm(len(self.sources) * width, SCALES * width)
 
     def forward(self, features: list[Tensor]) -> Tensor:
         joined = []
@@ -65,11 +54,11 @@ class VariationalBranch(nn.Module):
     def __init__(self, deepest_channels: int, image_channels: int, width: int) -> None:
         super().__init__()
         self.encode = nn.Sequential(
-            conv_unit(deepest_channels, 16), nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(256, 2 * LATENT_SIZE)
+            ConvNorm(deepest_channels, 16), nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(256, 2 * LATENT_SIZE)
         )
         self.expand = nn.Sequential(nn.Linear(LATENT_SIZE, 256), nn.ReLU(), nn.Unflatten(1, (16, 4, 4)))
         channels = [16, 4 * width, 2 * width, width, width]
-        self.stages = nn.ModuleList(conv_unit(*channels[i : i + 2]) for i in range(SCALES - 1))
+        self.stages = nn.ModuleList(ConvNorm(channels[i], channels[i + 1]) for i in range(SCALES - 1))
         self.output = nn.Conv2d(width, image_channels, 1)
 
     def reconstruct(self, deepest: Tensor) -> Reconstruction:
@@ -124,7 +113,7 @@ class DCAWNet(nn.Module):
         self.in_channels = in_channels
         channels = [width * 2**scale for scale in range(SCALES)]
         self.encoder = nn.ModuleList(
-            nn.Sequential(conv_unit(inputs, outputs), conv_unit(outputs, outputs))
+            nn.Sequential(ConvNorm(inputs, outputs), ConvNorm(outputs, outputs))
             for inputs, outputs in zip([in_channels, *channels], channels, strict=False)
         )
         self.decoder = nn.ModuleList()

@@ -10,6 +10,7 @@ import math
 from dataclasses import dataclass
 
 import torch
+from monai.losses import DiceLoss
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -17,6 +18,7 @@ from calipers.networks.dcaw import Reconstruction, TrainingOutputs
 
 EPSILON = 1e-5
 PLANE = (-2, -1)
+_dice_of_each_plane = DiceLoss(squared_pred=True, reduction="none", smooth_nr=0, smooth_dr=EPSILON)
 
 
 def weighted_mean(values: Tensor, weights: Tensor, dim: int | None = None) -> Tensor:
@@ -28,9 +30,7 @@ def dice_losses(probabilities: Tensor, targets: Tensor, known: Tensor | None = N
     """1 − Dice for each output, with squared terms below the line, averaged over the targets that are not empty."""
     if known is not None:
         probabilities, targets = probabilities * known, targets * known
-    overlap = (probabilities * targets).sum(PLANE)
-    sizes = (probabilities.square() + targets.square()).sum(PLANE)
-    return weighted_mean(1 - 2 * overlap / (sizes + EPSILON), targets.amax(PLANE) > 0.5, dim=0)
+    return weighted_mean(_dice_of_each_plane(probabilities, targets).flatten(1), targets.amax(PLANE) > 0.5, dim=0)
 
 
 def adaptive_weighted_sum(losses: Tensor) -> Tensor:
@@ -99,6 +99,11 @@ class DCAWLoss:
             total = total + self.compactness_weight * shape
         if self.cross_entropy_weight:
             total = total + self.cross_entropy_weight * cross_entropy(outputs.logits[0].float(), targets, known)
+        return total + self.of_branches(outputs, images, targets)
+
+    def of_branches(self, outputs: TrainingOutputs, images: Tensor, targets: Tensor) -> Tensor:
+        """The terms of the gate and of the VAE."""
+        total = images.new_zeros(())
         if outputs.presence is not None:
             present = targets.flatten(1).amax(1) > 0.5
             classes = torch.stack([~present, present], dim=1).float()

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import torch
 from torch import nn
-from torch.nn import functional
 
 from calipers.errors import CalipersError
+from calipers.networks.layers import ConvNorm, enlarge
 
 _VGG16_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # filters, convolutions
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = 0.449, 0.226
@@ -67,7 +67,7 @@ class FCN8s(nn.Module):
         logits = self.upsamplers[0](self.scores[0](self.dense(features)))
         logits = self.upsamplers[1](logits + self.scores[1](pooled[3]))
         # As in Long et al., the last enlargement is bilinear and is not learnt.
-        return functional.interpolate((logits + self.scores[2](pooled[2])).float(), scale_factor=8.0, mode="bilinear")
+        return enlarge((logits + self.scores[2](pooled[2])).float(), 8)
 
     @torch.no_grad()
     def load_vgg16(self, weights: Mapping[str, torch.Tensor]) -> None:
@@ -100,11 +100,7 @@ class KeypointRegressor(nn.Module):
         super().__init__()
         layers: list[nn.Module] = []
         for index, (before, after) in enumerate(zip((1, *channels), channels, strict=False)):
-            layers += [
-                nn.Conv2d(before, after, 3, stride=1 if index else 2, padding=1, bias=False),
-                nn.BatchNorm2d(after),
-                nn.ReLU(inplace=True),
-            ]
+            layers += ConvNorm(before, after, stride=1 if index else 2)
             if index in (0, 1, 3, 5, 7):
                 layers.append(nn.MaxPool2d(2))
         self.convolutions = nn.Sequential(*layers)
@@ -134,6 +130,7 @@ class FCNKeypoints(nn.Module):
         batch_norm: bool = False,
     ):
         super().__init__()
+        self.side = side
         self.segmenter: nn.Module
         if segmenter == "fcn":
             self.segmenter = FCN8s(2, width, dense_channels, batch_norm)

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from calipers.networks.dual_branch import DualBranchNet
 from calipers.networks.fusion_unetpp import FusionUNetPlusPlus
-from calipers.networks.mobilenet import ConvNorm, MobileNetEncoder
+from calipers.networks.layers import ConvNorm
+from calipers.networks.mobilenet import MobileNetEncoder
 from calipers.networks.pyramid import PyramidSegmenter
 
 
@@ -74,7 +75,7 @@ class EdgeNet(nn.Module):
         self.overlap = 8
         self.local = nn.Sequential(
             ConvNorm(1, width, 5, 2),
-            ConvNorm(width, 2 * width, 3, (1, 2)),  # type: ignore[arg-type]
+            ConvNorm(width, 2 * width, 3, (1, 2)),
             _Residual(2 * width),
             ConvNorm(2 * width, 4 * width, 3, 2),
             _Residual(4 * width),

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
-from monai.losses import DiceLoss
+from monai.losses import DiceCELoss, DiceLoss
 from torch import Tensor, nn
 from torch.nn import functional
 
 
 class DeepSupervisionDiceLoss(nn.Module):
-    """The mean Dice loss of several outputs' logits, such as `FusionUNetPlusPlus.all_outputs`."""
+    """The mean Dice loss, or other `loss`, of several outputs' logits, such as `FusionUNetPlusPlus.all_outputs`."""
 
-    def __init__(self) -> None:
+    def __init__(self, loss: Callable[..., Tensor] | None = None) -> None:
         super().__init__()
-        self.dice = DiceLoss(sigmoid=True)
+        self.loss = loss or DiceLoss(sigmoid=True)
 
     def forward(self, outputs: Sequence[Tensor], target: Tensor) -> Tensor:
-        return torch.stack([self.dice(logits.float(), target) for logits in outputs]).mean()
+        return torch.stack([self.loss(logits.float(), target) for logits in outputs]).mean()
 
 
 class DiscriminativeLoss(nn.Module):
@@ -51,15 +51,17 @@ class DiscriminativeLoss(nn.Module):
 
 
 class DualBranchLoss(nn.Module):
-    """For `DualBranchNet`'s output: cross-entropy and Dice on the line, plus `DiscriminativeLoss` on any embedding."""
+    """For `DualBranchNet`'s output: `line_loss` (Dice and cross-entropy) plus any embedding's `DiscriminativeLoss`."""
 
-    def __init__(self, variance_margin: float = 0.5, distance_margin: float = 1.5) -> None:
+    def __init__(
+        self, variance_margin: float = 0.5, distance_margin: float = 1.5, line_loss: Callable[..., Tensor] | None = None
+    ) -> None:
         super().__init__()
-        self.dice = DiceLoss(sigmoid=True)
+        self.line_loss = line_loss or DiceCELoss(sigmoid=True)
         self.discriminative = DiscriminativeLoss(variance_margin, distance_margin)
 
     def forward(self, output: Tensor, target: Tensor) -> Tensor:
         # A softmax over two classes is the sigmoid of their difference.
         logits = output[:, 1:2].float() - output[:, :1].float()
-        loss = functional.binary_cross_entropy_with_logits(logits, target) + self.dice(logits, target)
+        loss = self.line_loss(logits, target).mean()
         return loss + self.discriminative(output[:, 2:], target) if output.shape[1] > 2 else loss

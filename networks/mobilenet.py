@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from calipers.networks.layers import ConvNorm
 from calipers.networks.pretrained import imagenet_weights
 
 IMAGENET_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
@@ -21,16 +22,6 @@ class _Block(NamedTuple):
 
 _STAGE_16 = [_Block(5, 5, 192), *[_Block(0, 3, 192)] * 4, _Block(3, 0, 384)]
 _STAGE_32 = [_Block(3, 3, 576), _Block(5, 5, 512), _Block(0, 5, 512), _Block(0, 5, 384), *[_Block(0, 3, 512)] * 2]
-
-
-class ConvNorm(nn.Sequential):
-    """A convolution that keeps the size, batch normalisation and, by default, ReLU."""
-
-    def __init__(
-        self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, groups: int = 1, relu: bool = True
-    ) -> None:
-        convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-        super().__init__(convolution, nn.BatchNorm2d(outputs), *([nn.ReLU(inplace=True)] if relu else []))
 
 
 class InvertedBottleneck(nn.Module):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from torch import Tensor, nn
 from torch.nn import functional
 
-from calipers.networks.mobilenet import ConvNorm, MobileNetEncoder
+from calipers.networks.layers import ConvNorm, enlarge
+from calipers.networks.mobilenet import MobileNetEncoder
 
 
 class PyramidSegmenter(nn.Module):
@@ -35,7 +36,7 @@ class PyramidSegmenter(nn.Module):
             ]
         )
         self.head = nn.Conv2d(width, out_channels, 1)
-        self.enlargement = float(stride if full_size else 1)
+        self.enlargement = stride if full_size else 1
 
     def forward(self, image: Tensor) -> Tensor:
         return self.decode(self.encoder(image))
@@ -45,7 +46,4 @@ class PyramidSegmenter(nn.Module):
         features = self.top(pyramid[-1])
         for level, (lateral, merge) in enumerate(zip(self.laterals, self.merges)):  # noqa: B905 (TorchScript)
             features = merge(functional.interpolate(features, scale_factor=2.0) + lateral(pyramid[-2 - level]))
-        logits = self.head(features)
-        if self.enlargement > 1:
-            return functional.interpolate(logits, scale_factor=self.enlargement, mode="bilinear")
-        return logits
+        return enlarge(self.head(features), self.enlargement)
