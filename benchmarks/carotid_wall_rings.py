@@ -38,7 +38,7 @@ def run_arm(name: str, arguments: argparse.Namespace) -> None:
     bundle, scores = arguments.out / name, arguments.out / "scores" / name
     calipers, data = [sys.executable, "-m", "calipers"], ["carotid-wall", arguments.data, "--device", arguments.device]
     settings = {**COMMON, **ARMS[name], "minutes": arguments.minutes, "seed": arguments.seed}
-    settings["train#trainer#with_graphs"] = arguments.device == "cpu"
+    settings["saver#with_graphs"] = arguments.device == "cpu"
     overrides = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
     for command in (
         ["train", *data, "--recipe", "scratch", "--out", bundle, *overrides],

@@ -50,8 +50,8 @@ def train_arm(data, work, arm, seed, extra):
         "train#dataset#phantoms": 0,
         "train#dataset#augmentation": "paper",
         "train#objective#checker_from": None,
-        "train#trainer#weight_bits": 8,
-        "train#trainer#pipeline_changes": {"networks#outline#input_shape": [1, *SIZES[bundle]]},
+        "saver#weight_bits": 8,
+        "saver#inference_changes": {"pipeline#networks#outline#input_shape": [1, *SIZES[bundle]]},
     }
     command = [sys.executable, "-m", "calipers", "train", "fetal-head", data, "--out", work / f"{arm}_{seed}"]
     command += ["--model", bundle, "--recipe", "scratch", "--epochs", str(EPOCHS)]

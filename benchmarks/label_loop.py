@@ -38,10 +38,10 @@ def trained(start, cases, seed, out):
             "batch_size": BATCH_SIZE,
             "learning_rate": 0.001 if start else 0.002,
             "train#dataset#phantoms": 0,
-            "train#trainer#weight_bits": 16,
+            "saver#weight_bits": 16,
             # The shipped checker has seen HC18, so this model has none and declines nothing.
             "train#objective#checker_from": None,
-            "train#trainer#pipeline_changes": {"steps#judge#decline_below": 0.0},
+            "saver#inference_changes": {"pipeline#steps#judge#decline_below": 0.0},
         }
         train_bundle(start.bundle if start else TASK.bundle(), out.parent, out, "scratch", overrides)
     return Model(TASK, Bundle.read(out), cores=1)

@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,7 +31,7 @@ from calipers.files import write_json
 from calipers.images import read_image, read_mask
 from calipers.images.volumes import write_nifti
 from calipers.runtime.model import Model
-from calipers.training.recipes import recipe_files, train_bundle
+from calipers.training.recipes import read_recipe, train_bundle
 
 _RECIPE = "fine-tune"
 _DEFAULT_MINUTES = 10.0
@@ -53,9 +54,7 @@ class Retraining(TrainTask):
         self._stats_path = served.folder / "training.json"
 
     def config(self) -> dict[str, Any]:
-        recipe: dict[str, Any] = {}
-        for path in recipe_files(self._served.original, _RECIPE):
-            recipe |= read_json(path, {})
+        recipe = read_recipe(self._served.original, _RECIPE)
         minutes = recipe.get("minutes") or _DEFAULT_MINUTES
         return {"action": ["train", "roll back"], "max_epochs": recipe["epochs"], "max_minutes": float(minutes)}
 
@@ -115,14 +114,9 @@ class Retraining(TrainTask):
 
         version = self._served.next_folder()
         candidate = scratch / version.name
-        overrides = {
-            "split#cases": Verbatim(cases),
-            "epochs": options.max_epochs or defaults["max_epochs"],
-            "minutes": options.max_minutes or defaults["max_minutes"],
-            "train#handlers": [self._show_progress],
-            "validate#dataset#data": [],  # the whole pipeline judges, below
-        }
-        train_bundle(incumbent.bundle, scratch, candidate, _RECIPE, overrides)
+        epochs, minutes = options.max_epochs or defaults["max_epochs"], options.max_minutes or defaults["max_minutes"]
+        progress = partial(self._show_progress, epochs)
+        train_bundle(incumbent.bundle, cases, candidate, _RECIPE, epochs=epochs, minutes=minutes, on_progress=progress)
         after = self._dice(Model(self._task, Bundle.read(candidate)), judges)
         scores = f"Dice on {len(judges)} held-out case(s) was {before:.4f} before and {after:.4f} after"
         if after > before:
@@ -166,22 +160,9 @@ class Retraining(TrainTask):
             scores.append(self._task.annotation.dice(image, predicted, read_mask(case["label"], image)))
         return float(np.mean(scores))
 
-    def _show_progress(self, status: Mapping[str, float]) -> None:
+    def _show_progress(self, epochs: int, progress: float) -> None:
         # Under a time limit the clock may be ahead of the epochs.
-        self._record(epoch=int(status["progress"] * status["total_epochs"]), total_epochs=status["total_epochs"])
+        self._record(epoch=int(progress * epochs), total_epochs=epochs)
 
     def _record(self, **figures: Any) -> None:
         write_json(self._stats_path, read_cache(self._stats_path) | figures)
-
-
-class Verbatim(Sequence):
-    """A list that MONAI's config parser cannot look into. It would run a patient ID that starts with "$" as code."""
-
-    def __init__(self, items: Sequence[Any]) -> None:
-        self._items = items
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._items[index]

@@ -130,7 +130,7 @@ def training(bundle, data, minutes):
     """The cost of `calipers train`, and its examples a second."""
     with tempfile.TemporaryDirectory(dir=data.parent) as out:
         command = "train", bundle.task, data, "--model", bundle.name, "--minutes", minutes, "--epochs", 100_000
-        settings = "--set", "val_fraction=0", "--set", "train#trainer#with_graphs=false"
+        settings = "--set", "val_fraction=0", "--set", "saver#with_graphs=false"
         cost = run_python("-m", "calipers", *command, "--device", "cpu", "--out", f"{out}/new", *settings)[0]
         report = json.loads(Path(out, "new/docs/training.json").read_bytes())
     return cost, (report["steps"] - 1) * report["batch_size"] / report["seconds"]

@@ -107,7 +107,7 @@ def test_fine_tuning_gives_a_bundle_that_still_finds_the_unlabelled_artery(spars
 
 
 def test_fine_tuning_needs_labels(tmp_path):
-    with pytest.raises(CalipersError, match="no labelled cases"):
+    with pytest.raises(CalipersError, match="no labelled images"):
         train_bundle(TASK.bundle(), tmp_path, tmp_path / "mine")
 
 

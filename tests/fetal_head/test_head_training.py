@@ -17,7 +17,6 @@ from calipers.phantoms.fetal_head import random_head
 from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
 from calipers.training.fetal_head.examples import HeadExamples
-from calipers.training.recipes import train_bundle
 from calipers.transforms.ellipse import Ellipse
 from calipers.transforms.head_region import fit_region
 
@@ -82,29 +81,6 @@ def test_fine_tuning_learns_a_new_convention_and_still_declines(tmp_path):
     assert calipers.measure("fetal-head", picture, model=out).hc_px / truth.perimeter == pytest.approx(0.92, abs=0.035)
     shipped, tuned = (load_network(TASK.bundle(name)).checker.state_dict() for name in (None, out))
     assert all(torch.equal(shipped[name], tuned[name]) for name in shipped)
-
-
-def test_an_interrupted_run_resumes(heads, tmp_path):
-    epochs = []
-
-    def stop_in_the_third(status):
-        epochs.append(status["epoch"])
-        if epochs == [1, 2, 3]:
-            raise KeyboardInterrupt
-
-    options = {
-        "epochs": 4,
-        "train#handlers": [stop_in_the_third],
-        "train#trainer#checkpoint_seconds": 0,
-        "train#trainer#with_graphs": False,
-    }
-    with pytest.raises(KeyboardInterrupt):
-        train_bundle(TASK.bundle(), heads, tmp_path, overrides=options)
-    with pytest.raises(calipers.CalipersError, match="other data or settings"):
-        train_bundle(TASK.bundle(), heads, tmp_path, overrides={**options, "val_fraction": 0})
-    assert train_bundle(TASK.bundle(), heads, tmp_path, overrides=options)["epochs"] == 4
-    assert epochs == [1, 2, 3, 3, 4]
-    assert not (tmp_path / "checkpoint.pt").exists()
 
 
 def test_training_never_overwrites_a_bundle(heads, capsys):

@@ -14,7 +14,7 @@ from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip
 from calipers.tasks.cases import cases_for
 from calipers.tasks.left_ventricle.cases import read_case
 from calipers.training.left_ventricle.examples import VentricleExamples
-from calipers.training.left_ventricle.objectives import _label_loss
+from calipers.training.left_ventricle.objectives import PartialLabelLoss
 from calipers.transforms.ventricle_keypoints import keypoints_from_mask
 from calipers.transforms.ventricle_views import View
 
@@ -98,8 +98,8 @@ def test_training_and_inference_see_the_same_close_view(examples):
 def test_labels_that_were_not_drawn_are_not_taught_as_absent():
     labels, logits = torch.zeros(1, 3, 8, 8), torch.zeros(1, 4, 8, 8)
     labels[0, 0, :4], logits[0, 1, :4], logits[0, 2, 4:] = 1, 20, 20
-    assert _label_loss(logits, labels, torch.tensor([[1.0, 0, 0]])) < 1e-3
-    assert _label_loss(logits, labels, torch.ones(1, 3)) > 1
+    assert PartialLabelLoss()(logits, labels, torch.tensor([[1.0, 0, 0]])) < 1e-3
+    assert PartialLabelLoss()(logits, labels, torch.ones(1, 3)) > 1
 
 
 def test_a_second_peak_does_not_move_a_keypoint():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import shutil
 from collections.abc import Iterator, Mapping
@@ -9,52 +10,69 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from monai.bundle import ConfigParser
+from torch import Tensor, nn
 
 from calipers.bundles.bundle import Bundle
-from calipers.bundles.weights import save_weights
-from calipers.files import write_json
+from calipers.bundles.weights import build_network, save_weights
+from calipers.errors import CalipersError
+from calipers.files import write_bytes, write_json
 from calipers.runtime.graphs import write_graphs
 
 REPORT_PATH = Path("docs", "training.json")
 
 
+def configs_of(base: Bundle) -> dict[str, Any]:
+    return {path.stem: json.loads(path.read_bytes()) for path in base.folder.glob("configs/*.json")}
+
+
+def changed_configs(
+    base: Bundle, network: nn.Module, network_options: Mapping[str, Any], inference_changes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The new bundle's configs by their stems. It is an error if they would not describe `network`."""
+    if str(build_network(base, network_options)) != str(network):
+        raise CalipersError("the network to train is not inference.json's network_def; change it with network_options")
+    configs = copy.deepcopy(configs_of(base))
+    for stem in ("inference", "train"):
+        configs[stem].get("network_def", {}).update(network_options)
+    inference = ConfigParser(configs["inference"])
+    if missing := [path for path in inference_changes if path not in inference]:
+        raise CalipersError(f"inference_changes names {missing[0]}, which {base.name}'s inference.json does not have")
+    inference.update(dict(inference_changes))
+    return configs
+
+
 def publish_bundle(
     base: Bundle,
     out: Path,
-    state: Mapping[str, Tensor],
+    configs: Mapping[str, Any],
+    weights: Mapping[str, Tensor],
     report: Mapping[str, Any],
-    *,
-    network_options: Mapping[str, Any],
-    pipeline_changes: Mapping[str, Any],
     weight_bits: int,
     with_graphs: bool,
 ) -> None:
-    """Write a copy of `base` with new weights. `pipeline_changes` maps paths such as "steps#a#b" to values."""
+    """Write a copy of `base` with new configs and weights, and a description of its own."""
+    origin = f"Fine-tuned from {base.name}" if report["fine_tuned"] else f"Trained afresh by the method of {base.name}"
+    cases = f"{report['train_cases']} labelled cases of the user's own"
+    metadata = dict(configs.get("metadata", {}))
+    metadata.pop("eval_metrics", None)  # they were measured on other weights
+    metadata |= {"name": out.name, "description": f"A model for {base.task}. {origin}, on {cases}."}
+    metadata |= {"version": "0.1.0", "changelog": {"0.1.0": f"{origin}."}, "data_source": cases}
+    licence = f" The licence of `{base.name}` still applies." if report["fine_tuned"] else ""
+    card = (
+        f"# {out.name}\n\n{metadata['description']}{licence} `{REPORT_PATH.name}` has the record.\n\n"
+        f"The accuracy published for `{base.name}` does not describe these weights. "
+        f"Measure it with `calipers evaluate {base.task} DATA --model FOLDER`.\n"
+    )
     with _drafting(out) as draft:
-        for folder in ("configs", "docs"):
-            (draft / folder).mkdir(parents=True, exist_ok=True)
-        for path in [*base.folder.glob("LICENSE"), *base.folder.glob("configs/*"), *base.folder.glob("docs/*license*")]:
-            shutil.copyfile(path, draft / path.relative_to(base.folder))
-
-        inference = json.loads((draft / "configs" / "inference.json").read_bytes())
-        inference["network_def"].update(network_options)
-        for key, value in pipeline_changes.items():
-            *parents, last = key.split("#")
-            block = inference["pipeline"]
-            for parent in parents:
-                block = block[parent]
-            block[last] = value
-        write_json(draft / "configs" / "inference.json", inference)
-
-        metadata = json.loads((draft / "configs" / "metadata.json").read_bytes())
-        metadata.pop("eval_metrics", None)  # they were measured on other weights
-        metadata |= {"name": out.name, "data_source": f"{report['train_cases']} cases of the user's own"}
-        write_json(draft / "configs" / "metadata.json", metadata)
-
+        for pattern in ("LICENSE", "configs/*", "docs/*license*"):
+            for path in base.folder.glob(pattern):
+                write_bytes(draft / path.relative_to(base.folder), path.read_bytes())
+        for stem, config in {**configs, "metadata": metadata}.items():
+            write_json(draft / "configs" / f"{stem}.json", config)
         write_json(draft / REPORT_PATH, report)
-        (draft / "docs" / "README.md").write_text(_model_card(base, out, report), encoding="utf-8")
-        save_weights(state, draft / "models" / "model.pt", weight_bits)
+        write_bytes(draft / "docs" / "README.md", card.encode())
+        save_weights(weights, draft / "models" / "model.pt", weight_bits)
         if with_graphs:
             write_graphs(Bundle.read(draft))
 
@@ -72,14 +90,3 @@ def _drafting(out: Path) -> Iterator[Path]:
                 path.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _model_card(base: Bundle, out: Path, report: Mapping[str, Any]) -> str:
-    origin = f"fine-tuned from `{base.name}`, whose licence still applies" if report["fine_tuned"] else "trained afresh"
-    return (
-        f"# {out.name}\n\n"
-        f"A Calipers model for `{base.task}`, with the method of `{base.name}`. Its weights were {origin}. "
-        f"It was trained on {report['train_cases']} cases; `{REPORT_PATH.name}` has the record.\n\n"
-        f"The accuracy published for `{base.name}` does not describe these weights. "
-        f"Measure it with `calipers evaluate {base.task} DATA --model FOLDER`.\n"
-    )

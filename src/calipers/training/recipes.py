@@ -1,69 +1,174 @@
-"""Start a bundle's training configs."""
+"""Run a bundle's training configs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
+from ignite.engine import Events
 from monai.bundle import ConfigParser
+from monai.bundle.utils import merge_kv
 from torch import nn
 
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.weights import build_network, load_weights
+from calipers.core.dataset import Case
 from calipers.datasets.unreadable import naming_all_unreadable
 from calipers.errors import CalipersError
 from calipers.outputs.faults import disk_faults_explained
 from calipers.tasks import get_task
-from calipers.training.trainer import Trainer
+from calipers.training.clock import clock_of
+from calipers.training.publishing import configs_of
 
-
-def recipe_files(bundle: Bundle, recipe: str) -> list[Path]:
-    """train.json is the recipe "scratch"; any other is a file train_NAME.json that overrides it."""
-    configs = bundle.folder / "configs"
-    overrides = {path.stem.removeprefix("train_").replace("_", "-"): [path] for path in configs.glob("train_*.json")}
-    recipes = {"scratch": [], **overrides}
-    if recipe not in recipes:
-        raise CalipersError(f"{bundle.name} has no recipe {recipe!r}; choose from {', '.join(sorted(recipes))}")
-    return [configs / "train.json", *recipes[recipe]]
+_STAGES = ("initialize", "run", "finalize")
+_REFERENCE = re.compile(r"[@%]#*(\w[\w#]*)")
 
 
 def train_bundle(
-    bundle: Bundle, data: Path, out: Path, recipe: str = "fine-tune", overrides: Mapping[str, Any] | None = None
+    bundle: Bundle,
+    data: Path | Sequence[Case],
+    out: Path,
+    recipe: str = "fine-tune",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    epochs: int | None = None,
+    minutes: float | None = None,
+    on_progress: Callable[[float], None] | None = None,
 ) -> dict[str, Any]:
-    """Do what `python -m monai.bundle run` does with the recipe's files. Returns the trainer's report."""
-    if not data.exists():
-        raise CalipersError(f"{data} does not exist")
-    parser = ConfigParser()
-    parser.read_config([str(path) for path in recipe_files(bundle, recipe)])
-    for key in overrides or {}:
-        if key.replace("::", "#").split("#")[0] not in parser:
-            raise CalipersError(f"{bundle.name}'s train.json has no item {key!r}")
-    paths = {"bundle_root": bundle.folder, "dataset_dir": data, "output_dir": out}
-    parser.update({key: str(path.resolve()) for key, path in paths.items()} | dict(overrides or {}))
-    with naming_all_unreadable(get_task(bundle.task), data.resolve()):
-        trainer = _trainer(parser)
+    """Train a new bundle, as `python -m monai.bundle run` does with the recipe's files. Called again, it resumes.
+
+    Args:
+        bundle: The one to start from.
+        data: A folder of labelled images, or cases as `labelled_cases` gives them.
+        out: The new bundle's folder.
+        recipe: "scratch" is train.json; any other is a train_NAME.json that overrides it.
+        overrides: Values for the config's items, by paths such as "optimizer#weight_decay".
+        epochs: With `minutes`, the limits, in place of the recipe's.
+        on_progress: Called after each epoch with the share that is done.
+
+    Returns:
+        The content of the new bundle's docs/training.json.
+
+    Example:
+        >>> train_bundle(get_task("fetal-head").bundle(), Path("my_data"), Path("my_model"), minutes=5)["score_after"]
+    """
+    limits = {key: value for key, value in (("epochs", epochs), ("minutes", minutes)) if value is not None}
+    settings = {"output_dir": _verbatim(str(out.resolve())), **limits, **(overrides or {})}
+    parser = read_recipe(bundle, recipe, settings, data)
+    if "BundleSaver" not in str(parser.get()):
+        raise CalipersError(f"{bundle.name}'s recipe has no BundleSaver, so nothing that it learns would be kept")
+    naming = naming_all_unreadable(get_task(bundle.task), data.resolve()) if isinstance(data, Path) else nullcontext()
     with disk_faults_explained(out):
-        return trainer.run()
+        with naming, faults_unwrapped():
+            parser.get_parsed_content("initialize", default=None)
+            trainer = parser.get_parsed_content("train#trainer")
+        if trainer.state.max_epochs < 1:
+            raise CalipersError("the epochs must be above zero")
+        clock = clock_of(trainer, parser.get_parsed_content("minutes", default=None))
+        if on_progress:
+            trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: on_progress(clock.progress))
+        with faults_unwrapped():
+            parser.get_parsed_content("run")
+            parser.get_parsed_content("finalize", default=None)
+    return trainer.state.report
 
 
-def _trainer(parser: ConfigParser) -> Trainer:
+def read_recipe(
+    bundle: Bundle, recipe: str, overrides: Mapping[str, Any] | None = None, data: Path | Sequence[Case] = Path()
+) -> ConfigParser:
+    """train.json, changed by the recipe's file and then by `overrides`. A key that nothing reads is an error."""
+    configs = copy.deepcopy(configs_of(bundle))
+    stems = {stem.removeprefix("train_").replace("_", "-"): stem for stem in configs if stem.startswith("train_")}
+    if "train" not in configs:
+        raise CalipersError(f"{bundle.name} has no configs/train.json")
+    if recipe not in ("scratch", *stems):
+        raise CalipersError(f"{bundle.name} has no recipe {recipe!r}; choose from {', '.join(['scratch', *stems])}")
+    parser = ConfigParser()
+    _apply(parser, configs["train"], "train.json")
+    if recipe != "scratch":
+        _apply(parser, configs[stems[recipe]], f"{stems[recipe]}.json")
+    parser["_meta_"] = configs.get("metadata", {})
+    parser["bundle_root"] = _verbatim(str(bundle.folder))
+    if not isinstance(data, Path):
+        parser["split#cases"] = _verbatim(data)
+    elif data.exists():
+        parser["dataset_dir"] = _verbatim(str(data.resolve()))
+    else:
+        raise CalipersError(f"{data} does not exist")
+    _apply(parser, overrides or {}, "the settings")
+    return parser
+
+
+def _apply(parser: ConfigParser, settings: Mapping[str, Any], source: str) -> None:
+    values = {}
+    for key, value in settings.items():
+        key = key.replace("::", "#")
+        if key.startswith("network_def#") and "network_options" in parser:  # these reach inference.json too
+            key = key.replace("network_def", "network_options", 1)
+        try:
+            merge_kv(parser, key, value)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise CalipersError(f"{source}: train.json has no item {key!r}") from error
+        values[key.removeprefix("+")] = value
+    if unread := next(_unread(values, _read_ids(parser)), None):
+        raise CalipersError(f"{source}: train.json has no item {unread!r} that anything reads")
+
+
+def _read_ids(parser: ConfigParser) -> set[str]:
+    """The items that running the config leads to. `train_bundle` itself reads `minutes`."""
+    found, pending = set(), {*_STAGES, "minutes"}
+    while pending:
+        found.add(id := pending.pop())
+        pending |= set(_REFERENCE.findall(str(parser.get(id)).replace("::", "#"))) - found
+    return found
+
+
+def _unread(values: Mapping[str, Any], read: set[str]) -> Iterator[str]:
+    """Keys inside an item that is read are its arguments, and it refuses those that it does not know."""
+    for key, value in values.items():
+        if any(f"{key}#".startswith(f"{id}#") for id in read) or re.search(r"\$(import|from) ", str(value)):
+            continue
+        if not any(id.startswith(f"{key}#") for id in read):
+            yield key
+        elif isinstance(value, Mapping):
+            yield from _unread({f"{key}#{name}": part for name, part in value.items()}, read)
+
+
+def _verbatim(value: object) -> dict[str, Any]:
+    """An item that the parser cannot look into. It would run a patient's "$…" as code, and rewrite a path's "#"."""
+    return {"_target_": lambda: value}
+
+
+@contextmanager
+def faults_unwrapped() -> Iterator[None]:
+    """MONAI wraps whatever an item raises. Raise our own faults bare, and those of a config's values as ours."""
     try:
-        return parser.get_parsed_content("train#trainer")
-    except RuntimeError as error:
-        # MONAI wraps whatever a component raises.
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, CalipersError):
+        yield
+    except (RuntimeError, ValueError, ModuleNotFoundError) as error:
+        cause: BaseException = error
+        while cause.__cause__ and not isinstance(cause, CalipersError):
             cause = cause.__cause__
-        raise (cause or error) from None
+        if isinstance(cause, CalipersError):
+            raise cause from None
+        if isinstance(cause, (TypeError, ValueError, ModuleNotFoundError)):
+            raise CalipersError(f"the recipe cannot be run: {cause}") from error
+        raise
 
 
-def starting_network(bundle_root: str, options: Mapping[str, Any], fine_tune: bool, seed: int) -> nn.Module:
-    """The bundle's `network_def` changed by `options`: with its trained weights, or seeded fresh ones."""
-    torch.manual_seed(seed)
+def starting_network(
+    device: torch.device, network_def: nn.Module, options: Mapping[str, Any], bundle_root: str, fine_tune: bool
+) -> nn.Module:
+    """`network_def` on the device, built again if there are `options`, with the bundle's weights if `fine_tune`."""
     bundle = Bundle.read(str(bundle_root))
-    network = build_network(bundle, options)
+    network = build_network(bundle, options) if options else network_def
     if fine_tune:
         load_weights(network, bundle.weights_path)
+    for layer in network.to(device).modules():
+        if isinstance(layer, (nn.Conv2d, nn.ConvTranspose2d)):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
     return network

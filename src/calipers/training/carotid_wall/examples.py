@@ -33,15 +33,13 @@ Samples = tuple[Tensor, ...]  # Images, targets, and the maps of what is known.
 
 def training_cases(folder: str, may_be_empty: bool) -> list[Case]:
     """Where the recipe allows it, a folder with nothing in it asks for simulation alone."""
-    return (
-        []
-        if may_be_empty and Path(folder).is_dir() and not any(Path(folder).iterdir())
-        else cases_for("carotid-wall", folder)
-    )
+    if may_be_empty and Path(folder).is_dir() and not any(Path(folder).iterdir()):
+        return []
+    return cases_for("carotid-wall", folder)
 
 
-def split_cases(cases: Sequence[Case], val_fraction: float) -> Split:
-    return split_by_patient(cases, val_fraction) if cases else Split([], [])
+def split_cases(cases: Sequence[Case], **options: Any) -> Split:
+    return split_by_patient(cases, **options) if cases else Split([], [])
 
 
 class CarotidExamples:
@@ -97,12 +95,12 @@ class CarotidExamples:
             print(f"Check that the labels sit on the vessels: {sheets}")
         return crops, sections, wide
 
-    def pipeline_changes(self, fine_tune: bool) -> dict[str, Any]:
+    def inference_changes(self, fine_tune: bool) -> dict[str, Any]:
         """What the trained bundle's inference.json must say differently."""
         return {
-            "networks#segmenter#input_shape": [self.view.planes, None, None],
-            "steps#segmenter#planes": self.view.planes,
-            "steps#simulation_only": not self.has_scans and (self.steps.simulation_only or not fine_tune),
+            "pipeline#networks#segmenter#input_shape": [self.view.planes, None, None],
+            "pipeline#steps#segmenter#planes": self.view.planes,
+            "pipeline#steps#simulation_only": not self.has_scans and (self.steps.simulation_only or not fine_tune),
         }
 
     def __len__(self) -> int:

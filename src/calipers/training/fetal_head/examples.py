@@ -50,6 +50,8 @@ class HeadExamples:
         max_zoom_out: float = 3.2,
         augmentation: str = "full",
     ) -> None:
+        if augmentation not in ("full", "paper"):
+            raise CalipersError(f'augmentation must be "full" or "paper", not {augmentation!r}')
         self.data = data
         self.size = (size[0], size[1])
         self.second_look = second_look
@@ -109,8 +111,10 @@ def _stack(labelled: Sequence[Labelled], keep_full: bool) -> Pictures:
     full = np.zeros((len(labelled), 1, *(_CANVAS if keep_full else (0, 0))), np.uint8)
     half = np.zeros((len(labelled), 1, _CANVAS[0] // 2, _CANVAS[1] // 2), np.uint8)
     for index, (picture, _) in enumerate(labelled):
-        for canvas, level in [(half, cv2.pyrDown(picture)), (full, picture)][: 1 + keep_full]:
-            canvas[index, 0, : level.shape[0], : level.shape[1]] = level
+        halved = cv2.pyrDown(picture)
+        half[index, 0, : halved.shape[0], : halved.shape[1]] = halved
+        if keep_full:
+            full[index, 0, : picture.shape[0], : picture.shape[1]] = picture
     ellipses = [ellipse or Ellipse(0, 0, 1, 1, 0) for _, ellipse in labelled]
     geometry = (
         [picture.shape[::-1] for picture, _ in labelled],

@@ -2,84 +2,86 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from calipers.bundles.bundle import find_bundle
 from calipers.bundles.weights import load_network
-from calipers.networks.head import CheckedOutline, HeadNet
+from calipers.networks.head import CheckedOutline
 from calipers.networks.head_losses import DeepSupervisionDiceLoss, DualBranchLoss
 from calipers.tasks.fetal_head.outline import CHECKER_RADII
 from calipers.training.augment import chance, log_uniform, pixel_grid, sample, uniform, vary_appearance
-from calipers.training.trainer import Batch
+from calipers.training.objective import Batch, Objective
 
 _CHECKER_PX = 96
 _LINE_HALF_WIDTH_PX = 2.0
 
 
-class _Outline:
+class _OutlineObjective(Objective):
     """`checker_from` names the bundle whose checker is copied; it changes only where non-heads are given."""
 
-    def __init__(self, checker_from: str | None = "fetal_head") -> None:
+    def __init__(self, network: CheckedOutline, loss: Callable[..., Tensor], checker_from: str | None) -> None:
+        super().__init__(network, loss)
         self.checker_from = checker_from
 
-    def initialise(self, network: CheckedOutline) -> None:
+    def initialise(self) -> None:
         if self.checker_from:
             source = load_network(find_bundle(self.checker_from))
-            network.checker.load_state_dict(source.get_submodule("checker").state_dict())
+            self.network.checker.load_state_dict(source.get_submodule("checker").state_dict())
 
-    def score(self, network: CheckedOutline, batch: Batch) -> Tensor:
-        return _dice((network(batch["image"]) > 0).float(), (batch["distance"] < 0).float())
+    def segment(self, batch: Batch, network: nn.Module) -> Tensor:
+        return network(batch["image"]) > 0
 
-
-class FusionObjective(_Outline):
-    def loss(self, network: CheckedOutline, batch: Batch) -> Tensor:
-        outputs = network.outline.all_outputs(batch["image"])  # type: ignore[operator]
-        return DeepSupervisionDiceLoss()(outputs, (0.5 - batch["distance"]).clamp(0, 1))
+    def prepare_batch(self, batch: Batch, *_: object) -> tuple[Batch, Tensor]:
+        return batch, batch["distance"] < 0
 
 
-class DualBranchObjective(_Outline):
-    def loss(self, network: CheckedOutline, batch: Batch) -> Tensor:
-        return DualBranchLoss()(network(batch["image"]), _line(batch))
+class FusionObjective(_OutlineObjective):
+    """The mean `loss` of all the supervised outputs."""
 
-    def score(self, network: CheckedOutline, batch: Batch) -> Tensor:
-        """Dice of the line, which is far lower than that of the region."""
+    def forward(self, batch: Batch) -> Tensor:
+        outputs = self.network.outline.all_outputs(batch["image"])
+        return DeepSupervisionDiceLoss(self.loss)(outputs, (0.5 - batch["distance"]).clamp(0, 1))
+
+
+class DualBranchObjective(_OutlineObjective):
+    """`loss` and the score are those of the skull's line, whose Dice is far lower than that of the region."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        _, line = self.prepare_batch(batch)
+        return DualBranchLoss(line_loss=self.loss)(self.network(batch["image"]), line)
+
+    def segment(self, batch: Batch, network: nn.Module) -> Tensor:
         output = network(batch["image"])
-        return _dice((output[:, 1:2] > output[:, :1]).float(), _line(batch))
+        return output[:, 1:2] > output[:, :1]
+
+    def prepare_batch(self, batch: Batch, *_: object) -> tuple[Batch, Tensor]:
+        return batch, (batch["distance"].abs() < _LINE_HALF_WIDTH_PX).float()
 
 
-class HeadNetObjective(_Outline):
-    """The outline and, side by side with it, the edge given strips and the checker given non-heads."""
+class HeadNetObjective(_OutlineObjective):
+    """The outline's `loss` and, side by side with it, the edge's given strips and the checker's given non-heads."""
 
-    def initialise(self, network: HeadNet) -> None:  # type: ignore[override]
-        network.outline.encoder.load_imagenet()  # type: ignore[union-attr, operator]
-        network.checker.encoder.load_imagenet()
-        super().initialise(network)
+    def initialise(self) -> None:
+        self.network.outline.encoder.load_imagenet()
+        self.network.checker.encoder.load_imagenet()
+        super().initialise()
 
-    def loss(self, network: HeadNet, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         # Non-heads get no outline loss: the checker must see the most head-like thing in them.
-        logits = network.outline(batch["image"]).float()
+        logits = self.network.outline(batch["image"]).float()
         target = torch.sigmoid(-1.5 * batch["distance"])
-        of_heads = logits[: len(target)]
-        pixels = functional.binary_cross_entropy_with_logits(of_heads, target)
-        loss = 4 * pixels + 2 * (1 - _dice(of_heads.sigmoid(), target).mean())
+        loss = self.loss(logits[: len(target)], target).mean()
         if "strip" in batch:
-            loss = loss + _edge_loss(network.edge(batch["strip"]), batch["offsets"])
+            loss = loss + _edge_loss(self.network.edge(batch["strip"]), batch["offsets"])
         if "detailed" in batch:
             crops, is_head, counts = _checker_examples(batch["detailed"], logits.detach(), target)
-            verdicts = network.checker(crops)[:, 0].float()
+            verdicts = self.network.checker(crops)[:, 0].float()
             loss = loss + functional.binary_cross_entropy_with_logits(verdicts, 0.01 + 0.98 * is_head, counts)
         return loss
-
-
-def _line(batch: Batch) -> Tensor:
-    return (batch["distance"].abs() < _LINE_HALF_WIDTH_PX).float()
-
-
-def _dice(first: Tensor, second: Tensor) -> Tensor:
-    """With squares below, so that a soft target is met exactly at its best."""
-    return 2 * (first * second).sum((1, 2, 3)) / (first.square() + second.square()).sum((1, 2, 3)).clamp_min(1)
 
 
 def _edge_loss(output: Tensor, offsets: Tensor) -> Tensor:

@@ -2,92 +2,126 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
-from torch import Tensor
+from monai.losses import DiceLoss
+from torch import Tensor, nn
 from torch.nn import functional
 
-from calipers.networks.fcn_keypoints import FCN8s, FCNKeypoints
+from calipers.networks.dcaw_losses import weighted_mean
+from calipers.networks.fcn_keypoints import FCN8s
+from calipers.networks.layers import enlarge
 from calipers.networks.pretrained import imagenet_weights
-from calipers.networks.ventricle import STRIDE, TwoLooks, VentricleNet
+from calipers.networks.ventricle import STRIDE, VentricleNet
 from calipers.training.left_ventricle.augment import halved
-from calipers.training.trainer import Batch
+from calipers.training.objective import Batch, Objective
 
 VGG16_MODEL = "timm/vgg16.tv_in1k"
+_RULED_OUT_LOGIT = -20.0
+_dice_losses = DiceLoss(reduction="none", smooth_nr=1, smooth_dr=1)
 
 
-class TwoLooksObjective:
-    """Labels, keypoints and presence, for the locator on wide views and the outliner on close ones."""
+class PartialLabelLoss:
+    """Cross-entropy and Dice. A label that a mask lacks is not taught as absent: it may just not be drawn."""
 
-    def initialise(self, network: TwoLooks) -> None:
-        for part in (network.locator, network.outliner):
-            part.segmenter.encoder.load_imagenet()
-
-    def loss(self, network: TwoLooks, batch: Batch) -> Tensor:
-        outlining = _look_loss(network.outliner, batch, "close", 0.05, 0.1)
-        return outlining + _look_loss(network.locator, batch, "wide", 0.3, 0.5)
-
-    def score(self, network: TwoLooks, batch: Batch) -> Tensor:
-        """Cavity Dice in the close view."""
-        cavity = _enlarged(network(batch["close_image"])).argmax(1, keepdim=True) == 1
-        return _dice(cavity.float(), batch["close_labels"][:, :1].round())[:, 0]
+    def __call__(self, logits: Tensor, labels: Tensor, drawn: Tensor) -> Tensor:
+        """`logits` start with the background's, which `labels` and `drawn` (batch, labels) leave out."""
+        probabilities = logits.softmax(1)[:, 1:]
+        of_drawn = probabilities * drawn[..., None, None]
+        rest, predicted_rest = ((1 - share.sum(1)).clamp(1e-6, 1) for share in (labels, of_drawn))
+        entropy = -((labels * logits.log_softmax(1)[:, 1:]).sum(1) + rest * predicted_rest.log()).mean((1, 2))
+        misfit = _dice_losses(probabilities, labels).flatten(1)
+        of_cavity = weighted_mean(entropy + misfit[:, 0], drawn[:, 0])
+        return 2 * of_cavity + weighted_mean(misfit[:, 1:], drawn[:, 1:])
 
 
-class KeypointHullObjective:
-    """The paper's softmax loss for the FCN, and its Euclidean loss for the keypoints; Dice is our addition."""
+class CavityLoss(PartialLabelLoss):
+    """The FCN's softmax loss, as in its paper, on hearts and other pictures alike. Dice is our addition."""
 
     def __init__(self, dice_weight: float = 0.0) -> None:
         self.dice_weight = dice_weight
 
-    def initialise(self, network: FCNKeypoints) -> None:
-        if isinstance(network.segmenter, FCN8s):
-            network.segmenter.load_vgg16(imagenet_weights(VGG16_MODEL))
+    def __call__(self, logits: Tensor, labels: Tensor, drawn: Tensor) -> Tensor:
+        margin = logits[:, 1:] - logits[:, :1]
+        misfit = weighted_mean(_dice_losses(margin.sigmoid(), labels).flatten(1), drawn)
+        return 5 * functional.binary_cross_entropy_with_logits(margin, labels) + self.dice_weight * misfit
 
-    def loss(self, network: FCNKeypoints, batch: Batch) -> Tensor:
-        image, cavity, is_heart = batch["wide_image"], batch["wide_labels"][:, :1], batch["wide_drawn"][:, 0]
-        margin = _cavity_margin(network, image)
-        # With two classes, this is the softmax loss.
-        label_loss = 5 * functional.binary_cross_entropy_with_logits(margin, cavity)
-        label_loss = label_loss + self.dice_weight * _mean(1 - _dice(margin.sigmoid(), cavity)[:, 0], is_heart)
+
+class _VentricleObjective(Objective):
+    def _label_loss(self, logits: Tensor, labels: Tensor, drawn: Tensor) -> Tensor:
+        """Any other loss than ours sees hearts alone, with the labels that were not drawn as background."""
+        if isinstance(self.loss, PartialLabelLoss):
+            return self.loss(logits, labels, drawn)
+        hearts = drawn[:, 0] > 0
+        logits, labels, is_drawn = logits[hearts], labels[hearts], drawn[hearts, :, None, None] > 0
+        undrawn = logits[:, 1:].masked_fill(is_drawn, -torch.inf)
+        background = torch.cat([logits[:, :1], undrawn], 1).logsumexp(1, keepdim=True)
+        logits = torch.cat([background, logits[:, 1:].where(is_drawn, background + _RULED_OUT_LOGIT)], 1)
+        target = torch.cat([(1 - labels.sum(1, keepdim=True)).clamp_min(0), labels], 1)
+        if any(getattr(part, "to_onehot_y", False) for part in self.modules()):
+            target = target.argmax(1, keepdim=True)
+        return self.loss(logits, target).mean()
+
+
+class TwoLooksObjective(_VentricleObjective):
+    """Labels, keypoints and presence, for the locator on wide views and the outliner on close ones."""
+
+    def initialise(self) -> None:
+        for part in (self.network.locator, self.network.outliner):
+            part.segmenter.encoder.load_imagenet()
+
+    def forward(self, batch: Batch) -> Tensor:
+        outlining = self._look_loss(self.network.outliner, batch, "close", keypoint_weight=0.05, presence_weight=0.1)
+        locating = self._look_loss(self.network.locator, batch, "wide", keypoint_weight=0.3, presence_weight=0.5)
+        return outlining + locating
+
+    def segment(self, batch: Batch, network: nn.Module) -> Tensor:
+        """The cavity in the close view."""
+        return enlarge(network(batch["close_image"]).contiguous(), STRIDE // 2).argmax(1, keepdim=True) == 1
+
+    def prepare_batch(self, batch: Batch, *_: object) -> tuple[Batch, Tensor]:
+        return batch, batch["close_labels"][:, :1] > 0.5
+
+    def _look_loss(
+        self, network: VentricleNet, batch: Batch, view: str, keypoint_weight: float, presence_weight: float
+    ) -> Tensor:
+        logits, heatmaps, presence = network.maps(batch[f"{view}_image"])
+        drawn = batch[f"{view}_drawn"]
+        is_heart = drawn[:, 0]
+        # Only presence learns from pictures without a heart, so that an unfamiliar heart keeps a whole outline.
+        return (
+            self._label_loss(enlarge(logits.contiguous(), STRIDE // 2), batch[f"{view}_labels"], drawn)
+            + keypoint_weight * weighted_mean(_heatmap_loss(heatmaps, batch[f"{view}_keypoints"]), is_heart)
+            + presence_weight * functional.binary_cross_entropy_with_logits(presence, 0.005 + 0.99 * is_heart)
+        )
+
+
+class KeypointHullObjective(_VentricleObjective):
+    """`loss` for the FCN, and the paper's Euclidean loss for the keypoints."""
+
+    def initialise(self) -> None:
+        if isinstance(self.network.segmenter, FCN8s):
+            self.network.segmenter.load_vgg16(imagenet_weights(VGG16_MODEL))
+
+    def forward(self, batch: Batch) -> Tensor:
+        image, is_heart = batch["wide_image"], batch["wide_drawn"][:, :1]
+        label_loss = self._label_loss(halved(self.network(image).float()), batch["wide_labels"][:, :1], is_heart)
         targets = (2 * batch["wide_keypoints"] + 1) / image.shape[-1] - 1
-        squared_distances = (network.keypoints(image).float() - targets).square().sum((1, 2))
-        return label_loss + _mean(squared_distances / 2, is_heart)
+        squared_distances = (self.network.keypoints(image).float() - targets).square().sum((1, 2))
+        return label_loss + weighted_mean(squared_distances / 2, is_heart[:, 0])
 
-    def score(self, network: FCNKeypoints, batch: Batch) -> Tensor:
-        """Cavity Dice of the segmenter alone."""
-        cavity = _cavity_margin(network, batch["wide_image"]) > 0
-        return _dice(cavity.float(), batch["wide_labels"][:, :1].round())[:, 0]
+    def segment(self, batch: Batch, network: nn.Module) -> Tensor:
+        """The cavity, by the segmenter alone."""
+        return halved(network(batch["wide_image"])).argmax(1, keepdim=True)
 
+    def prepare_batch(self, batch: Batch, *_: object) -> tuple[Batch, Tensor]:
+        return batch, batch["wide_labels"][:, :1] > 0.5
 
-def _cavity_margin(network: FCNKeypoints, image: Tensor) -> Tensor:
-    logits = network(image).float()
-    return halved(logits[:, 1:] - logits[:, :1])
-
-
-def _look_loss(
-    network: VentricleNet, batch: Batch, view: str, keypoint_weight: float, presence_weight: float
-) -> Tensor:
-    logits, heatmaps, presence = network.maps(batch[f"{view}_image"])
-    is_heart = batch[f"{view}_drawn"][:, 0]
-    # Only presence learns from pictures without a heart, so that an unfamiliar heart keeps a whole outline.
-    return (
-        _label_loss(_enlarged(logits), batch[f"{view}_labels"], batch[f"{view}_drawn"])
-        + keypoint_weight * _mean(_heatmap_loss(heatmaps, batch[f"{view}_keypoints"]), is_heart)
-        + presence_weight * functional.binary_cross_entropy_with_logits(presence, 0.005 + 0.99 * is_heart)
-    )
-
-
-def _label_loss(logits: Tensor, labels: Tensor, has_label: Tensor) -> Tensor:
-    """Cross-entropy and Dice. A label that a mask lacks is not taught as absent: it may just not be drawn."""
-    probabilities = logits.softmax(1)[:, 1:]
-    drawn = probabilities * has_label[..., None, None]
-    rest, predicted_rest = ((1 - share.sum(1)).clamp(1e-6, 1) for share in (labels, drawn))
-    entropy = -((labels * logits.log_softmax(1)[:, 1:]).sum(1) + rest * predicted_rest.log()).mean((1, 2))
-    misfit = 1 - _dice(probabilities, labels)
-    return (
-        2 * _mean(entropy, has_label[:, 0])
-        + 2 * _mean(misfit[:, 0], has_label[:, 0])
-        + _mean(misfit[:, 1:], has_label[:, 1:])
-    )
+    def inference_changes(self) -> dict[str, Any]:
+        """What the trained bundle's inference.json must say of the pictures' size."""
+        side = self.network.side
+        return {f"pipeline#networks#{name}#input_shape": [1, side, side] for name in ("segmenter", "keypoints")}
 
 
 def _heatmap_loss(heatmaps: Tensor, keypoints: Tensor) -> Tensor:
@@ -97,15 +131,3 @@ def _heatmap_loss(heatmaps: Tensor, keypoints: Tensor) -> Tensor:
     distances = (x - cells[..., 0, None, None]) ** 2 + (y[:, None] - cells[..., 1, None, None]) ** 2
     targets = (-distances / 2).flatten(2).softmax(2)
     return -(targets * heatmaps.flatten(2).log_softmax(2)).sum(2).mean(1)
-
-
-def _enlarged(logits: Tensor) -> Tensor:
-    return functional.interpolate(logits.contiguous(), scale_factor=STRIDE / 2, mode="bilinear")
-
-
-def _dice(first: Tensor, second: Tensor) -> Tensor:
-    return (2 * (first * second).sum((2, 3)) + 1) / ((first + second).sum((2, 3)) + 1)
-
-
-def _mean(values: Tensor, weights: Tensor) -> Tensor:
-    return (values * weights).sum() / weights.sum().clamp_min(1)

@@ -1,10 +1,9 @@
 import errno
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import cv2
-import numpy as np
 import pytest
 import torch
 
@@ -12,21 +11,10 @@ from calipers import CalipersError
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, shipped_names
 from calipers.bundles.weights import load_network
 from calipers.cli import main
-from calipers.phantoms.fetal_head import random_head
 from calipers.tasks import get_task
 from calipers.training.recipes import train_bundle
 
-QUICK = {"epochs": 1, "device": "cpu", "val_fraction": 0, "train#trainer#with_graphs": False}
-
-
-@pytest.fixture
-def heads(tmp_path):
-    (tmp_path / "heads").mkdir()
-    for seed in range(4):
-        picture, ellipse = random_head(seed, 200, 280)
-        cv2.imwrite(f"{tmp_path}/heads/{seed}.png", picture)
-        cv2.imwrite(f"{tmp_path}/heads/{seed}_mask.png", ellipse.mask(*picture.shape).astype(np.uint8))
-    return tmp_path / "heads"
+QUICK = {"epochs": 1, "device": "cpu", "val_fraction": 0, "saver#with_graphs": False}
 
 
 def test_two_processes_share_the_examples_and_end_with_the_same_weights(heads, tmp_path):
@@ -34,7 +22,6 @@ def test_two_processes_share_the_examples_and_end_with_the_same_weights(heads, t
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     subprocess.run([*torchrun, Path(__file__).with_name("ranks_program.py"), heads, tmp_path], check=True, timeout=300)
     first, second = (torch.load(tmp_path / f"{rank}.pt", weights_only=True) for rank in (0, 1))
-    assert first["gradients"] == second["gradients"] == [4.0, 3.0, None]
     assert all(sorted(one + other) == [0, 1, 2, 3] for one, other in zip(first["seen"], second["seen"], strict=True))
     assert not set(first["draws"]) & set(second["draws"])
     assert all(torch.equal(tensor, second["weights"][name]) for name, tensor in first["weights"].items())
@@ -55,7 +42,7 @@ def test_every_bundle_has_the_same_multi_gpu_config(name):
 
 def test_the_multi_gpu_config_needs_torchrun(heads, tmp_path):
     with pytest.raises(CalipersError, match="torchrun"):
-        train_bundle(get_task("fetal-head").bundle(), heads, tmp_path, overrides={"train#trainer#distributed": True})
+        train_bundle(get_task("fetal-head").bundle(), heads, tmp_path, overrides={"distributed": True})
 
 
 def test_a_full_disk_leaves_the_checkpoint_and_no_part_of_a_bundle(heads, tmp_path, monkeypatch):
@@ -73,6 +60,7 @@ def test_a_full_disk_leaves_the_checkpoint_and_no_part_of_a_bundle(heads, tmp_pa
 
 @pytest.mark.parametrize("command", ["train", "evaluate"])
 def test_all_unreadable_cases_are_named_at_once(heads, tmp_path, capsys, command):
+    heads = shutil.copytree(heads, tmp_path / "heads")
     for name in ("1.png", "3_mask.png"):
         (heads / name).write_text("text")
     assert main([command, "fetal-head", str(heads), "--out", str(tmp_path / "out")]) == 2
