@@ -1,6 +1,8 @@
 """Cutting a network's input out of a volume.
 
 A volume here is (z, y, x): towards the head, the patient's back and the patient's left. Positions are millimetres
+from functools import cached_property
+from calipers.transforms.raster import Raster
 from the centre of its first voxel, and a place in a slice is the complex number x + iy.
 """
 
@@ -17,6 +19,17 @@ import numpy as np
 class AxialVolume:
     voxels: np.ndarray
     spacing_mm: tuple[float, float, float]
+
+    @classmethod
+    def of(cls, raster: Raster) -> AxialVolume:
+        """The reverse of `raster`."""
+        x, y, z = np.abs(raster.affine.diagonal()[:3]).tolist()
+        return cls(raster.values[:, 0], (z, y, x))
+
+    @cached_property
+    def raster(self) -> Raster:
+        z, y, x = self.spacing_mm
+        return Raster(self.voxels[:, None], np.diag([-x, -y, z, 1]), {"calibrated": True})
 
     @property
     def extent_mm(self) -> np.ndarray:

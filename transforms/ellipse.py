@@ -6,7 +6,7 @@ Points are (x, y): x right, y down, zero at the centre of the first pixel.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 from functools import lru_cache
 
 import cv2
@@ -17,8 +17,7 @@ _MIN_POINTS = 6
 _MAX_ELONGATION = 50.0
 
 
-@dataclass(frozen=True)
-class Ellipse:
+class Ellipse(NamedTuple):
     """An ellipse in any one unit. `angle_rad` runs from +x to the major axis, clockwise on screen, from 0 to π."""
 
     center_x: float
@@ -75,6 +74,10 @@ class Ellipse:
         """The exact ellipse after `point * scale_xy + offset_xy`. Unequal scales change its axes and angle."""
         scale = np.ones(2) * np.asarray(scale_xy)
         return Ellipse.from_matrix(self.center * scale + np.asarray(offset_xy), scale[:, None] * self.matrix)
+
+    def transformed(self, affine: np.ndarray) -> Ellipse:
+        """The exact ellipse after a (2, 3) affine map."""
+        return Ellipse.from_matrix(affine @ (self.center_x, self.center_y, 1), affine[:, :2] @ self.matrix)
 
     def points(self, count: int = 360) -> np.ndarray:
         return self.center + unit_circle(count) @ self.matrix

@@ -1,58 +1,121 @@
-"""MONAI transforms for the keypoint triangle filter and the convex hull merge.
+"""The left ventricle's dictionary transforms. Each takes logits, probabilities, a one-hot mask or a label map.
 
-They follow MONAI's conventions: masks are channel-first and two-dimensional, each channel is treated
-alone, and a keypoint's coordinates are in the order of the mask's own spatial axes.
+Channels that do not add up to one are separate masks, and the filter and the hull treat each alone.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from monai.config import KeysCollection
-from monai.config.type_definitions import NdarrayOrTensor
-from monai.transforms import MapTransform, Transform
-from monai.utils import convert_to_dst_type, convert_to_numpy
 
 from calipers.errors import CalipersError
+from calipers.transforms.cavity_outline import CavityOutline, trace_cavity
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter
+from calipers.transforms.predictions import Kind, kind_of, label_map, margins, one_hot, smooth_scores
+from calipers.transforms.raster import Raster, as_array
+from calipers.images import voxel_sizes
+from calipers.transforms.step import Data, Step, companion
+from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY
 
 
-def _each_channel(mask: NdarrayOrTensor, step: Callable[[np.ndarray], np.ndarray]) -> NdarrayOrTensor:
-    if mask.ndim != 3:
-        raise CalipersError(f"The mask must be (channels, height, width); got shape {tuple(mask.shape)}.")
-    return convert_to_dst_type(np.stack([step(channel) for channel in convert_to_numpy(mask)]), mask)[0]
+@dataclass
+class KeypointTriangleFilterd(Step):
+    """Turn to background the pieces of one label that miss the triangle of three keypoints. All else is unchanged.
+
+    Args:
+        keypoints_key: (3, 2) or (frames, 3, 2) points, in the order of the prediction's own spatial axes.
+        label: The cavity's value or channel.
+
+    Example:
+        >>> KeypointTriangleFilterd("pred")({"pred": logits, "keypoints": [[60, 20], [40, 90], [80, 90]]})
+    """
+
+    keypoints_key: str = "keypoints"
+    label: int = CAVITY
+
+    def apply(self, raster: Raster, data: Data) -> Raster:
+        keypoints = _keypoints_by_frame(companion(self.keypoints_key, raster, data), len(raster.values))
+        return raster.with_values(self._filtered(raster.values, keypoints))
+
+    def _filtered(self, values: np.ndarray, keypoints: np.ndarray) -> np.ndarray:
+        kind = kind_of(values)
+        if kind is Kind.SEPARATE_MASKS:
+            return np.hstack([self._filtered(channel, keypoints) for channel in np.hsplit(values, values.shape[1])])
+        inside = margins(values, self.label, kind) > 0
+        dropped = inside & ~np.stack([keypoint_triangle_filter(*frame) for frame in zip(inside, keypoints, strict=True)])
+        if not dropped.any():
+            return values
+        filtered = values.copy()
+        pixels = np.moveaxis(filtered, 1, -1)
+        if values.shape[1] == 1 or kind is Kind.BLACK_AND_WHITE:
+            pixels[dropped] = -pixels[dropped] if kind is Kind.LOGITS else 0
+        else:  # trading places with the background suits logits, probabilities and one-hot masks alike
+            order = np.arange(values.shape[1])
+            order[[0, self.label]] = self.label, 0
+            pixels[dropped] = pixels[dropped][:, order]
+        return filtered
 
 
-class KeypointTriangleFilter(Transform):
-    """Erase the pieces of a mask that do not touch the triangle of three keypoints. The rest keep their values."""
+@dataclass
+class ConvexHullMerged(Step):
+    """Give one label all of its pieces' convex hull. The result is a label map, or one-hot if there were channels.
 
-    def __call__(self, mask: NdarrayOrTensor, keypoints: NdarrayOrTensor) -> NdarrayOrTensor:  # type: ignore[override]
-        corners_xy = np.squeeze(convert_to_numpy(keypoints, wrap_sequence=True))[..., ::-1]
-        return _each_channel(mask, lambda channel: channel * keypoint_triangle_filter(channel, corners_xy))
+    Args:
+        label: The cavity's value or channel. Other labels lose only what the hull covers.
+
+    Example:
+        >>> ConvexHullMerged("pred")({"pred": label_map})
+    """
+
+    label: int = CAVITY
+
+    def apply(self, raster: Raster, data: Data) -> Raster:
+        return raster.with_values(self._merged(raster.values))
+
+    def _merged(self, values: np.ndarray) -> np.ndarray:
+        kind, channels = kind_of(values), values.shape[1]
+        if kind is Kind.SEPARATE_MASKS:
+            return np.hstack([self._merged(channel) for channel in np.hsplit(values, channels)])
+        labels = label_map(values, kind)
+        for frame in labels:
+            frame[convex_hull_merge(frame == self.label)] = self.label
+        return labels[:, None] if channels == 1 or kind is Kind.BLACK_AND_WHITE else one_hot(labels, channels)
 
 
-class ConvexHullMerge(Transform):
-    """Replace each channel of a binary mask by its filled convex hull."""
+@dataclass
+class TraceCavityd(Step):
+    """Trace the largest cavity, myocardium and atrium between the pixels, and draw them as a label map.
 
-    def __call__(self, mask: NdarrayOrTensor) -> NdarrayOrTensor:
-        return _each_channel(mask, convex_hull_merge)
+    Args:
+        on_input_grid: Whether to draw on the grid of the image that our inferer was given, as (1, x, y, z).
+
+    Example:
+        >>> TraceCavityd("pred")({"pred": logits})["pred"].unique()
+    """
+
+    on_input_grid: bool = False
+
+    def trace(self, raster: Raster, affine: np.ndarray) -> list[CavityOutline | None]:
+        """Each frame's outline, in the pixels of the grid that `affine` places."""
+        window, pixel_size = raster.window_on(affine), voxel_sizes(affine)[:2]
+        scores = smooth_scores(raster.values, ATRIUM + 1)
+        keypoints: Any = [None] * len(scores)
+        if "keypoints" in raster.meta:
+            keypoints = window.to_frame(_keypoints_by_frame(raster.meta["keypoints"], len(scores)))
+        return [trace_cavity(*frame, window, pixel_size) for frame in zip(scores, keypoints, strict=True)]
+
+    def items_for(self, key: str, data: Data) -> dict[Hashable, Any]:
+        raster = Raster.of(data[key])
+        drawn = raster.empty_mask(self.on_input_grid)
+        for mask, outline in zip(drawn.values[:, 0], self.trace(raster, drawn.affine), strict=True):
+            if outline:
+                outline.paint(mask)
+        return {key: drawn.like(data[key], keep_z=self.on_input_grid)}
 
 
-class KeypointTriangleFilterd(MapTransform):
-    """Dictionary form of :class:`KeypointTriangleFilter`; the (3, 2) keypoints are under ``keypoints_key``."""
-
-    def __init__(self, keys: KeysCollection, keypoints_key: str = "keypoints", allow_missing_keys: bool = False):
-        super().__init__(keys, allow_missing_keys)
-        self.keypoints_key = keypoints_key
-
-    def __call__(self, data: Mapping[Hashable, NdarrayOrTensor]) -> dict[Hashable, NdarrayOrTensor]:
-        keep, keypoints = KeypointTriangleFilter(), data[self.keypoints_key]
-        return {**data, **{key: keep(data[key], keypoints) for key in self.key_iterator(data)}}
-
-
-class ConvexHullMerged(MapTransform):
-    """Dictionary form of :class:`ConvexHullMerge`."""
-
-    def __call__(self, data: Mapping[Hashable, NdarrayOrTensor]) -> dict[Hashable, NdarrayOrTensor]:
-        return {**data, **{key: ConvexHullMerge()(data[key]) for key in self.key_iterator(data)}}
+def _keypoints_by_frame(keypoints: Any, frames: int) -> np.ndarray:
+    points = as_array(keypoints).astype(float)
+    if points.shape[-2:] not in ((3, 2), (3, 3)) or points[..., 0, 0].size not in (1, frames):
+        raise CalipersError(f"the keypoints must be (3, 2) or ({frames}, 3, 2), not {points.shape}")
+    return np.broadcast_to(points[..., :2].reshape(-1, 3, 2), (frames, 3, 2))

@@ -6,12 +6,17 @@ is turned to the top, then the other. Mirroring an image therefore swaps the roo
 
 from __future__ import annotations
 
+from calipers.images import Spacing
+from calipers.transforms.windows import Window
 import cv2
 import numpy as np
 
 from calipers.transforms.contours import subpixel_contour
 
 CAVITY, MYOCARDIUM, ATRIUM = 1, 2, 3
+# In a close window the apex is at the top. These are shares of its height: the ventricle's length, and how far
+# down its middle lies. The rest is room for the atrium.
+CLOSE_LENGTH, CLOSE_MIDDLE = 0.46, 0.35
 _CORNER_SAMPLES = 96
 
 
@@ -26,6 +31,15 @@ def order_keypoints(apex: np.ndarray, root: np.ndarray, other_root: np.ndarray) 
 def long_axis(keypoints: np.ndarray) -> np.ndarray:
     """The vector from the apex to the mitral midpoint; ``keypoints`` is (..., 3, 2)."""
     return (keypoints[..., 1, :] + keypoints[..., 2, :]) / 2 - keypoints[..., 0, :]
+
+
+def close_window(keypoints: np.ndarray, pixel_size: Spacing, shape: tuple[int, int], zoom: float = 1.0) -> Window:
+    """The ventricle of ``keypoints``, upright, in square pixels, and at the standard size times ``zoom``."""
+    axis = long_axis(keypoints)
+    x, y = axis * pixel_size / (zoom * CLOSE_LENGTH * shape[0])
+    linear = np.array([[y, x], [-x, y]]) / np.array(pixel_size)[:, None]
+    middle = np.array([(shape[1] - 1) / 2, CLOSE_MIDDLE * shape[0] - 0.5])
+    return Window.through(linear, shape, middle, keypoints[0] + axis / 2)
 
 
 def keypoints_from_roots(contour: np.ndarray, roots: np.ndarray) -> np.ndarray:

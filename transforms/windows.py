@@ -1,8 +1,13 @@
-"""Resampling parts of a grey picture for a network, without aliasing. Outside the picture is black."""
+"""Resampling parts of a grey picture for a network, without aliasing. Outside the picture is black.
+
+Points are (x, y), zero at the centre of the first pixel.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from typing import Any, NamedTuple
+from calipers.images import Spacing
 from functools import lru_cache
 
 import cv2
@@ -12,36 +17,81 @@ from calipers.transforms.ellipse import Ellipse, unit_circle
 
 # A level is read at steps of up to this many of its pixels; ultrasound is smooth at that scale.
 _MAX_STEP_PX = 2.4
+_LINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 STRIP_REACH = 0.32
 STRIP_OVERSAMPLING = 2
 
 
-@dataclass(frozen=True)
-class Window:
-    """A grid of `rows` x `columns` samples, `step_px` pixels apart, around a centre."""
+class Window(NamedTuple):
+    """Part of a frame, resampled. `matrix` (2, 3) takes a point of the window to the frame; `shape` is (rows, columns)."""
 
-    center_x: float
-    center_y: float
-    step_px: float
-    rows: int
-    columns: int
+    matrix: np.ndarray
+    shape: tuple[int, ...]
 
     @classmethod
-    def whole(cls, picture_shape: tuple[int, ...], rows: int, columns: int) -> Window:
-        """The tightest window that shows all of a (rows, columns) picture."""
-        height, width = picture_shape
-        return cls((width - 1) / 2, (height - 1) / 2, max(height / rows, width / columns), rows, columns)
+    def whole(cls, frame_shape: tuple[int, ...], shape: tuple[int, ...], pixel_size: Spacing = (1.0, 1.0)) -> Window:
+        """The tightest window that shows all of a frame, in square pixels. `pixel_size` is the frame's (x, y)."""
+        (height, width), (across, down) = frame_shape, pixel_size
+        step = max(height * down / shape[0], width * across / shape[1])
+        return cls._upright(((width - 1) / 2, (height - 1) / 2), (step / across, step / down), shape)
 
     @classmethod
-    def around(cls, ellipse: Ellipse, radii: float, rows: int, columns: int) -> Window:
+    def around(cls, ellipse: Ellipse, radii: float, shape: tuple[int, ...]) -> Window:
         """A window that reaches `radii` of the ellipse's radius above and below its centre."""
-        return cls(ellipse.center_x, ellipse.center_y, 2 * radii * ellipse.radius / rows, rows, columns)
+        step_px = 2 * radii * ellipse.radius / shape[0]
+        return cls._upright((ellipse.center_x, ellipse.center_y), (step_px, step_px), shape)
+
+    @classmethod
+    def _upright(cls, centre: tuple[float, float], step_px: tuple[float, float], shape: tuple[int, ...]) -> Window:
+        left, top = centre[0] - step_px[0] * (shape[1] - 1) / 2, centre[1] - step_px[1] * (shape[0] - 1) / 2
+        return cls(np.array([[step_px[0], 0, left], [0, step_px[1], top]]), shape)
+
+    @classmethod
+    def through(cls, linear: np.ndarray, shape: tuple[int, ...], in_window: np.ndarray, in_frame: np.ndarray) -> Window:
+        """The window with these (2, 2) steps whose point `in_window` lies at `in_frame`."""
+        return cls(np.column_stack([linear, in_frame - linear @ in_window]), shape)
+
+    def resized(self, shape: tuple[int, ...]) -> Window:
+        """The same window with another number of pixels."""
+        ratio = np.array(self.shape[::-1]) / shape[::-1]
+        corner = np.full(2, -0.5)
+        return self.through(self.matrix[:, :2] * ratio, shape, corner, self.to_frame(corner))
+
+    def mirrored(self) -> Window:
+        """The same window, left for right."""
+        return Window(self.matrix @ [[-1, 0, self.shape[1] - 1], [0, 1, 0], [0, 0, 1]], self.shape)
+
+    def within(self, other: Window) -> Window:
+        """This window as a window on the pixels of ``other``."""
+        linear = cv2.invert(other.matrix[:, :2])[1] @ self.matrix[:, :2]
+        return Window(np.column_stack([linear, other.from_frame(self.matrix[:, 2])]), self.shape)
 
     @property
-    def origin(self) -> tuple[float, float]:
-        """The picture's (x, y) at the first sample."""
-        return self.center_x - self.step_px * (self.columns - 1) / 2, self.center_y - self.step_px * (self.rows - 1) / 2
+    def in_three_dimensions(self) -> np.ndarray:
+        """`matrix` as (4, 4), leaving the frames as they are."""
+        (a, b, x), (c, d, y) = self.matrix.tolist()
+        return np.array([[a, b, 0, x], [c, d, 0, y], [0, 0, 1, 0], [0, 0, 0, 1]])
+
+    def to_frame(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.matrix[:, :2].T + self.matrix[:, 2]
+
+    def from_frame(self, points: np.ndarray) -> np.ndarray:
+        # NumPy's own inverse wakes BLAS threads, which then spin on the cores that the network needs.
+        return (points - self.matrix[:, 2]) @ cv2.invert(self.matrix[:, :2])[1].T
+
+    def sample(self, frame: np.ndarray) -> np.ndarray:
+        """The window's pixels, black outside the frame. Shrinking averages, so that speckle does not alias."""
+        rows, columns = self.shape
+        factor = int(np.clip(np.ceil(np.hypot(*self.matrix[:, :2]).max() / 1.6), 1, 6))
+        fine = self.resized((rows * factor, columns * factor))
+        pixels = cv2.warpAffine(frame, fine.matrix, fine.shape[::-1], flags=_LINEAR)
+        return pixels if factor == 1 else cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)
+
+    def interpolate(self, planes: np.ndarray) -> np.ndarray:
+        """The window's part of smooth (channels, rows, columns), whose edges carry on outside."""
+        options: dict[str, Any] = {"flags": _LINEAR, "borderMode": cv2.BORDER_REPLICATE}
+        return np.stack([cv2.warpAffine(plane, self.matrix, self.shape[::-1], **options) for plane in planes])
 
 
 class Pyramid:
@@ -49,15 +99,11 @@ class Pyramid:
 
     def __init__(self, picture: np.ndarray) -> None:
         self._levels = [picture]
-        self.shape = picture.shape
 
     def window(self, window: Window) -> np.ndarray:
         """float32 (rows, columns) from 0 to 1."""
-        level, scale = self._level_for(window.step_px)
-        (x, y), step = window.origin, window.step_px
-        to_level = np.array([[step, 0, x], [0, step, y]]) * scale
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(level, to_level, (window.columns, window.rows), flags=flags) * np.float32(1 / 255)
+        level, scale = self._level_for(math.hypot(*window.matrix[:, 0]))
+        return cv2.warpAffine(level, window.matrix * scale, window.shape[::-1], flags=_LINEAR) * np.float32(1 / 255)
 
     def strip(self, ellipse: Ellipse, angles: int, depths: int) -> np.ndarray:
         """The band along an ellipse, unrolled: float32 (angles, depths) from 0 to 1.

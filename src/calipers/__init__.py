@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 from calipers.errors import CalipersError
 
 __all__ = ["CalipersError", "measure"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> Any:

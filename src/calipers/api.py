@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from calipers.transforms.raster import Raster
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -38,7 +39,8 @@ def measure(
 
     Args:
         task: Such as "fetal-head".
-        image: A path; an array of (rows, columns) or (frames, rows, columns), grey or RGB; or an `Image`.
+        image: A path; an array of (rows, columns) or (frames, rows, columns), grey or RGB; a `MetaTensor` as
+            MONAI loads it, with x first; or an `Image`.
         spacing_mm: The pixel size, as one number, (x, y) or (x, y, between slices). It replaces the
             file's own. Without either, the result has pixels and ratios but no millimetres.
         model: A shipped bundle's name or a trained bundle's folder. It stays loaded between calls.
@@ -50,6 +52,9 @@ def measure(
 
     Raises:
         CalipersError: If the image or the model cannot be used.
+
+    Example:
+        >>> calipers.measure("fetal-head", "head.png", spacing_mm=0.16).hc_mm
     """
     chosen = get_task(task)
     options = chosen.checked_options(options)
@@ -57,6 +62,8 @@ def measure(
     loaded = _loaded(bundle.folder, _version(bundle), device)
     if isinstance(image, (str, PathLike)):
         image = read_image(Path(image))
+    elif hasattr(image, "meta"):
+        image = Raster.of(image).image()
     elif not isinstance(image, Image):
         image = Image.from_array(image)
     if spacing_mm is not None:
@@ -73,4 +80,4 @@ def _loaded(folder: Path, version: object, device: str | None) -> Model:
 def _version(bundle: Bundle) -> object:
     """Changes when the bundle is retrained or edited in place."""
     stat = bundle.weights_path.stat() if bundle.weights_path.is_file() else None
-    return stat and (stat.st_mtime_ns, stat.st_size), str(bundle.pipeline), str(bundle.network_def)
+    return stat and (stat.st_mtime_ns, stat.st_size), str(bundle.inference)

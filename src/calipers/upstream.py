@@ -5,6 +5,10 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
+import traceback
+from collections.abc import Mapping, Sequence
+from typing import Any
+from calipers.errors import CalipersError
 import os
 import sys
 import warnings
@@ -102,3 +106,41 @@ class DicomFolderClient:
     def transfer_syntax(self, *uids: str) -> str:
         """An instance's, by its three UIDs. The client sends frames as they are stored, and does not say how."""
         return self._thread.submit(lambda: self._client()._db_manager.get_instance_info(*uids)[1]).result()
+def pydicom_reader_axes(shape: Sequence[int], meta: Mapping[str, Any]) -> str:
+    """MONAI 1.6's PydicomReader loads a clip as (rows, frames, columns), and takes colour for a spatial axis.
+
+    Returns the axes of such an array, from x, y, z and c; "" for any other.
+    """
+    loaded = tuple(map(int, meta.get("spatial_shape", ()))) if _is_unplaced_dicom(meta) else ()
+    if len(loaded) < 3 or tuple(shape[-len(loaded) :]) != loaded:
+        return ""
+    is_colour = loaded[-1] in (3, 4)
+    axes = "yzxc" if len(loaded) == 4 else "xyc" if is_colour else "yzx"
+    if len(shape) == len(loaded):
+        return axes
+    if is_colour:
+        raise CalipersError("PydicomReader took this picture's colours for an axis; give it channel_dim=-1")
+    return "c" + axes
+
+
+def pydicom_reader_scaling(meta: Mapping[str, Any]) -> list[list[float]]:
+    """The same reader leaves PixelSpacing out of the affine of a file that has no position. This 4 x 4 puts it in."""
+    y, x = map(float, meta["00280030"]["Value"]) if _is_unplaced_dicom(meta) and "00280030" in meta else (1.0, 1.0)
+    return [[x, 0, 0, 0], [0, y, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+
+
+def _is_unplaced_dicom(meta: Mapping[str, Any]) -> bool:
+    swapped_identity = [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    return "spacing" in meta and "original_affine" in meta and meta["original_affine"].tolist() == swapped_identity
+
+
+def running_workflow() -> Any:
+    """The `ConfigWorkflow` that is building the caller, or None.
+
+    MONAI gives a component its built arguments, and no way to ask for their configs, which a batch needs: to send
+    to its workers, to know when to resume, and to find the networks' graphs.
+    """
+    from monai.bundle import ConfigWorkflow
+
+    callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(None))
+    return next((caller for caller in callers if isinstance(caller, ConfigWorkflow)), None)

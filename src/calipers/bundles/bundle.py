@@ -1,49 +1,55 @@
-"""A bundle's folder and its plain settings. Needs neither torch nor MONAI."""
+"""A bundle's folder and its configs. Needs neither torch nor MONAI."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from calipers import monai_bundles
+from calipers.bundles.configs import Config, as_text, build, items_needed
 from calipers.errors import CalipersError
 
 SHIPPED_FOLDER = Path(monai_bundles.__path__[0])
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_DESIGN_ITEMS = ("pipeline", "network_def", "preprocessing", "inferer", "postprocessing")
+# What MONAI's workflow and MONAI Label look up by name, or put in.
+_WORKFLOW_ITEMS = ("initialize", "run", "finalize", "imports", "bundle_root", "device", "displayable_configs", "_meta_")
+_PIPELINE_KEYS = ("format", "task", "networks", "steps", "ranges")
 
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """A bundle on disk.
+    """A bundle on disk. One of an earlier format is read as today's, and its files stay as they are.
 
     Attributes:
         folder: Holds configs/, models/ and docs/.
-        pipeline: The block of that name in configs/inference.json: `format`, `task`, `networks` and `steps`.
-        network_def: The MONAI config of the one torch module that holds all of its networks.
+        inference: configs/inference.json, with any overrides.
+        weights_path: The state dict of its `network_def`.
     """
 
     folder: Path
-    pipeline: Mapping[str, Any]
-    network_def: Mapping[str, Any]
+    inference: Config
+    weights_path: Path
 
     @classmethod
     def read(cls, folder: str | Path) -> Bundle:
         folder = Path(folder).resolve()
-        path = folder / "configs" / "inference.json"
         try:
-            config = json.loads(path.read_text(encoding="utf-8"))
-            bundle = cls(folder, config["pipeline"], config["network_def"])
-            version, *_ = (bundle.pipeline[key] for key in ("format", "task", "networks", "steps"))
+            inference = json.loads((folder / "configs" / "inference.json").read_bytes())
+            if inference["pipeline"]["format"] == 1:
+                inference = _read_configs(folder)["inference"]
+            version, _, _ = inference["pipeline"]["format"], inference["pipeline"]["task"], inference["network_def"]
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise CalipersError(f"{folder} is not a Calipers bundle: cannot use {path.name} ({error!r})") from error
+            raise CalipersError(f"{folder} is not a Calipers bundle: cannot use inference.json ({error!r})") from error
         if version != FORMAT_VERSION:
             raise CalipersError(f"{folder} has bundle format {version}; upgrade Calipers to use it")
-        return bundle
+        return cls(folder, inference, folder / "models" / "model.pt")
 
     @property
     def name(self) -> str:
@@ -51,17 +57,49 @@ class Bundle:
 
     @property
     def task(self) -> str:
-        return self.pipeline["task"]
+        return self.inference["pipeline"]["task"]
+
+    @cached_property
+    def pipeline(self) -> Config:
+        """The block of that name: the task, the networks that have graphs, and the settings of the task's `run`."""
+        return self.build("pipeline")
 
     @property
-    def weights_path(self) -> Path:
-        return self.folder / "models" / "model.pt"
+    def network_def(self) -> Any:
+        """The MONAI config of the one torch module that holds all of its networks."""
+        return self.inference["network_def"]
+
+    @cached_property
+    def configs(self) -> dict[str, Any]:
+        """Each JSON file in configs/, by its stem."""
+        return _read_configs(self.folder)
+
+    def build(self, name: str) -> Any:
+        """What an item of inference.json describes, such as its "inferer". A `Compose` is the list of its steps."""
+        if name not in self.inference:
+            raise CalipersError(f"{self.name}'s inference.json has no {name}")
+        return build(self.inference, name, self.folder)
+
+    def check_keys(self) -> None:
+        """Refuse an item that nothing reads: it may be a misspelling, whose author believes that it acts."""
+        imports = [name for name, item in self.inference.items() if as_text(item).startswith(('"$import', '"$from'))]
+        read = items_needed(self.inference, [*_DESIGN_ITEMS, *_WORKFLOW_ITEMS, *imports])
+        unread = [name for name in self.inference if name not in read]
+        unread += [f"pipeline#{key}" for key in self.pipeline if key not in _PIPELINE_KEYS]
+        if unread:
+            raise CalipersError(f"nothing reads {', '.join(unread)} in {self.name}'s inference.json")
 
     @property
     def int8_networks(self) -> list[str]:
         """Those whose accuracy in int8 was measured with these very weights. A retrained copy has none."""
-        networks = self.pipeline["networks"].items()
+        networks = self.pipeline.get("networks", {}).items()
         return [name for name, entry in networks if entry.get("int8_with_weights") == self.weights_sha256[:12]]
+
+    @cached_property
+    def design_sha256(self) -> str:
+        """Changes with any item that could change a result."""
+        design = items_needed(self.inference, _DESIGN_ITEMS), self.inference.get("dataset", {}).get("transform")
+        return hashlib.sha256(as_text(design).encode()).hexdigest()
 
     @cached_property
     def weights_sha256(self) -> str:
@@ -71,12 +109,30 @@ class Bundle:
             raise CalipersError(f"the weights {self.weights_path} cannot be read: {error.strerror}") from error
 
 
+def _read_configs(folder: Path) -> dict[str, Any]:
+    configs = {path.stem: json.loads(path.read_bytes()) for path in sorted(folder.glob("configs/[!.]*.json"))}
+    if configs["inference"]["pipeline"]["format"] != 1:
+        return configs
+    from calipers.bundles import format_1
+
+    return format_1.upgraded(configs, _read_configs(SHIPPED_FOLDER / format_1.successor(configs["inference"])))
+
+
 def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in SHIPPED_FOLDER.glob("*/configs"))
 
 
 def find_bundle(name_or_folder: str | Path, known_names: Sequence[str] = (), shipped: Path = SHIPPED_FOLDER) -> Bundle:
-    """A shipped bundle by its name, or any bundle by its folder. "./name" means the folder."""
+    """A shipped bundle by its name, or any bundle by its folder.
+
+    Args:
+        name_or_folder: "./name" means the folder.
+        known_names: The names to suggest if there is no such bundle.
+        shipped: Where to look for a name.
+
+    Example:
+        >>> find_bundle("fetal_head").weights_path
+    """
     is_name = isinstance(name_or_folder, str) and name_or_folder.isidentifier()
     if is_name and (shipped / name_or_folder / "configs").is_dir():
         return Bundle.read(shipped / name_or_folder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from calipers.bundles.configs import build
 import io
 import pickle
 import zipfile
@@ -22,19 +23,26 @@ _MIN_WEIGHTS_TO_ROUND = 4096
 
 def build_network(bundle: Bundle, options: Mapping[str, Any] | None = None) -> nn.Module:
     """The bundle's module with fresh weights. `options` replace arguments of its `network_def`."""
-    parser = ConfigParser({"network_def": {**bundle.network_def, **(options or {})}})
-    return parser.get_parsed_content("network_def")
+    changed = {"network_def": {**bundle.network_def, **options}} if options else {}
+    return build({**bundle.inference, **changed}, "network_def", bundle.folder)
 
 
 def load_network(bundle: Bundle) -> nn.Module:
-    """The bundle's module with its trained weights, ready for inference."""
+    """The bundle's module with its trained weights, ready for inference.
+
+    Args:
+        bundle: From `find_bundle`.
+
+    Example:
+        >>> load_network(find_bundle("fetal_head")).outline
+    """
     network = build_network(bundle)
     load_weights(network, bundle.weights_path)
     return network.eval()
 
 
-def load_weights(network: nn.Module, path: Path) -> None:
-    """Load every weight or raise: a checkpoint that is damaged, untrained or another network's is an error."""
+def read_weights(path: Path) -> Any:
+    """A checkpoint's state dict."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch does not check these sums itself
@@ -44,8 +52,13 @@ def load_weights(network: nn.Module, path: Path) -> None:
         raise CalipersError(f"the checkpoint {path} holds more than weights, and could run code") from error
     except Exception as error:  # zipfile, zlib and torch each have their own
         raise CalipersError(f"the checkpoint {path} is missing or damaged: {str(error)[:120]}") from error
+    return state.get("model", state) if isinstance(state, Mapping) else state  # MONAI's CheckpointSaver may nest it
+
+
+def load_weights(network: nn.Module, path: Path) -> None:
+    """Load every weight or raise: a checkpoint that is damaged, untrained or another network's is an error."""
+    state = read_weights(path)
     try:
-        state = state.get("model", state)  # MONAI's CheckpointSaver may nest it
         network.load_state_dict(state)
     except (RuntimeError, AttributeError, TypeError) as error:
         raise CalipersError(f"the checkpoint {path} is not for this bundle's network: {str(error)[:200]}") from error

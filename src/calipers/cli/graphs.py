@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+from calipers.tasks import get_task
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -13,8 +15,9 @@ def add_options(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from calipers.bundles.bundle import Bundle
     from calipers.runtime.graphs import write_graphs
+    from calipers.runtime.model import sample_inputs
 
     bundle = Bundle.read(arguments.bundle)
-    write_graphs(bundle)
+    write_graphs(bundle, partial(sample_inputs, get_task(bundle.task), bundle))
     print(f"Graphs: {bundle.weights_path.parent}")
     return 0

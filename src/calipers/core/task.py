@@ -92,7 +92,7 @@ class Pipeline(NamedTuple):
 
     Attributes:
         run: Takes an image, a `Model` and the options by keyword; outlines, measures and checks the image.
-        settings: Takes the bundle's `pipeline#steps` by keyword, and gives what `run` finds in `Model.settings`.
+        settings: The `NamedTuple` that holds the bundle's `pipeline#steps`, as `Model.settings`.
         inferer: With `tracer`, the postprocessing step that gives the outline, the classes that `run` relies on.
             A bundle that lacks either is run as plain MONAI would run it, and its mask is measured.
         calls_at_once: From how many threads `run` calls the networks.

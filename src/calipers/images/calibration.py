@@ -19,6 +19,7 @@ REGION_SOURCE = "ultrasound region"
 # A fitted outline may poke a little way out of the region that shows its anatomy.
 _SHARE_INSIDE_REGION = 0.8
 _SAME_SCALE_TOLERANCE = 1e-3
+_PRINT_DPI = (72, 96, 300)
 
 
 @dataclass(frozen=True)
@@ -79,3 +80,19 @@ def calibration_in_regions(regions: Sequence[Region], points_xy: ArrayLike) -> C
     if max(shares) < _SHARE_INSIDE_REGION:
         return Calibration.unknown("the anatomy does not lie in one calibrated ultrasound region")
     return shared_calibration([region for region, share in zip(regions, shares, strict=True) if share == max(shares)])
+
+
+def calibration_of_grid(affine: np.ndarray, frame_count: int) -> Calibration:
+    """The pixel size in a header's affine, unless a library filled it in."""
+    x, y = np.linalg.norm(affine[:3, :2], axis=0).tolist()
+    # Libraries write 1.0 when they know no better. A scan that really has 1 mm voxels also has a position.
+    placed = frame_count > 1 and (affine[:3, 3].any() or np.count_nonzero(affine[:3, :3]) > 3)
+    if np.allclose((x, y), 1.0, atol=1e-6) and not placed:
+        return Calibration.unknown("the header's pixel size of 1.0 is a default")
+    if is_print_resolution((x, y)) and not placed:
+        return Calibration.unknown("the header's pixel size is a print resolution")
+    return Calibration((x, y), "header")
+
+
+def is_print_resolution(spacing_mm: Spacing) -> bool:
+    return any(np.allclose(spacing_mm, 25.4 / dpi, rtol=1e-4) for dpi in _PRINT_DPI)

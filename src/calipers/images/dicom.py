@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from calipers.images import dicom_tags as tags
-from calipers.images.calibration import Calibration, Region, same_scale, shared_calibration
+from calipers.images.calibration import Calibration, Region, is_print_resolution, same_scale, shared_calibration
 from calipers.images.dicom_geometry import affine_of, pixel_spacing, plane_of, stack_planes, stated_slice_spacing
 from calipers.images.dicom_pixels import frame_shape, read_grey_frames
 from calipers.images.image import Image
@@ -22,7 +22,6 @@ _DATA_TYPES_OVER_TISSUE = (0, 2)  # unspecified, colour flow
 _BOUNDS = ("RegionLocationMinX0", "RegionLocationMinY0", "RegionLocationMaxX1", "RegionLocationMaxY1")
 # Scanners overshoot the last pixel by a few. A region any larger describes the picture before it was resized.
 _REGION_OVERSHOOT = 1.02
-_PRINT_DPI = (72, 96, 300)
 
 
 def read_dicom(path: Path) -> Image:
@@ -73,7 +72,7 @@ def _calibration(dataset: Dataset, placed: bool) -> tuple[Calibration, tuple[Reg
         return Calibration.unknown("no ultrasound region is a 2D picture in centimetres" if listed else ""), ()
     if spacing_mm == (1.0, 1.0) and (not placed or tags.text(dataset, "Modality") in ("US", "OT", "")):
         return Calibration.unknown("the pixel spacing of 1.0 is a default"), ()
-    if not placed and any(np.allclose(spacing_mm, 25.4 / dpi, rtol=1e-4) for dpi in _PRINT_DPI):
+    if not placed and is_print_resolution(spacing_mm):
         return Calibration.unknown("the pixel spacing is a print resolution"), ()
     return Calibration(spacing_mm, "pixel spacing"), ()
 

@@ -10,7 +10,7 @@ import numpy as np
 from isal import igzip
 
 from calipers.errors import CalipersError
-from calipers.images.calibration import Calibration
+from calipers.images.calibration import Calibration, calibration_of_grid
 from calipers.images.grey import rgb_to_grey
 from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, stack_frames, voxel_sizes
 from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
@@ -170,11 +170,6 @@ def _on_grid(frames: np.ndarray, affine: np.ndarray, oriented: bool) -> Image:
     pixels = plain_pixels(frames)
     if not np.isfinite(affine).all() or np.linalg.det(affine[:3, :3]) == 0:
         return Image(pixels, calibration=Calibration.unknown("the header's geometry is invalid"))
-    x, y, z = map(float, voxel_sizes(affine))
-    # Libraries write 1.0 when they know no better. A scan that really has 1 mm voxels also has a position.
-    placed = len(pixels) > 1 and (affine[:3, 3].any() or np.count_nonzero(affine[:3, :3]) > 3)
-    if np.allclose((x, y), 1.0, atol=1e-6) and not placed:
-        calibration = Calibration.unknown("the header's pixel size of 1.0 is a default")
-        return Image(pixels, affine, calibration, oriented=oriented)
-    slice_spacing_mm = z if len(pixels) > 1 else None
-    return Image(pixels, affine, Calibration((x, y), "header"), slice_spacing_mm=slice_spacing_mm, oriented=oriented)
+    calibration = calibration_of_grid(affine, len(pixels))
+    slice_spacing_mm = float(voxel_sizes(affine)[2]) if len(pixels) > 1 and calibration.spacing_mm else None
+    return Image(pixels, affine, calibration, slice_spacing_mm=slice_spacing_mm, oriented=oriented)

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import torch
+from torch import nn
+from tempfile import TemporaryDirectory
+from calipers.bundles.weights import load_weights, read_weights
+from calipers.upstream import running_workflow
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -22,21 +27,19 @@ from calipers.runtime.model import Model
 from calipers.tasks import get_task
 
 
-class PipelineInferer(Inferer):
-    """Runs a bundle's whole `pipeline` block: an `Image` in, the task's result out."""
+def configured_bundle(bundle_root: str) -> Bundle:
+    """The bundle as the running workflow has it: with the overrides of its command line, and of Python code."""
+    workflow = running_workflow()
+    if workflow is None:
+        return Bundle.read(str(bundle_root))
+    stored = Bundle.read(workflow.config_root_path.parent if str(bundle_root) == "." else str(bundle_root))
+    return replace(stored, inference=workflow.parser.config) if "pipeline" in workflow.parser else stored
 
-    def __init__(self, bundle_root: str, pipeline: Mapping[str, Any], device: object = "cpu") -> None:
-        self.bundle = replace(Bundle.read(str(bundle_root)), pipeline=pipeline)
-        self.task = get_task(self.bundle.task)
-        self.device = str(device)
 
-    @cached_property
-    def model(self) -> Model:
-        return Model(self.task, self.bundle, device=self.device)
-
-    def __call__(self, inputs: Image, network: object = None) -> Result:  # type: ignore[override]
-        """`network` is not used: a pipeline calls several, with the weights in the bundle."""
-        return self.model.measure(inputs)
+def load_trained(network: nn.Module, bundle_root: str) -> None:
+    """Give `network_def` the bundle's weights, as the workflow is initialised."""
+    load_weights(network, configured_bundle(bundle_root).weights_path)
+    network.eval()
 
 
 def input_items(task: str, dataset_dir: str, output_dir: str) -> list[dict[str, str]]:
@@ -45,47 +48,60 @@ def input_items(task: str, dataset_dir: str, output_dir: str) -> list[dict[str, 
 
 
 class BatchEvaluator:
-    """Measures a dataset's files and writes what `calipers measure` writes."""
+    """Measures a dataset's files and writes what `calipers measure` writes.
+
+    It runs the config's own preprocessing, inferer and postprocessing, with the weights that `network` has by then.
+    The other arguments are those of the command, and `options` are the task's.
+    """
 
     def __init__(
         self,
         dataset: Dataset,
-        inferer: PipelineInferer,
+        network: nn.Module,
+        bundle_root: str,
         output_dir: str,
         save: str | Sequence[str],
-        spacing_mm: float | Sequence[float] | None = None,
+        device: object,
         spacing_csv: str | None = None,
         exams: str | None = None,
-        age_days: float | None = None,
-        seeds: Sequence[Sequence[float]] = (),
-        cluster: str | None = None,
+        **settings: Any,
     ) -> None:
-        self.dataset = dataset
-        self.inferer = inferer
+        self.dataset, self.network, self.bundle = dataset, network, configured_bundle(bundle_root)
+        self.task = get_task(self.bundle.task)
         self.settings = Settings(
             out=Path(str(output_dir)),
-            save=parse_save(save, inferer.task),
-            spacing_mm=spacing_mm,
+            save=parse_save(save, self.task),
             spacing_csv=Path(spacing_csv) if spacing_csv else None,
             exams=Path(exams) if exams else None,
-            options={"seeds": seeds, "age_days": age_days},
-            device=inferer.device,
-            cluster=cluster,
+            device=str(device),
+            **settings,
         )
 
     def run(self) -> None:
         paths = [Path(item["image"]) for item in self.dataset.data]
-        summary = measure_batch(self.inferer.task, self.inferer.bundle, paths, self.settings)
+        with TemporaryDirectory() as folder:
+            summary = measure_batch(self.task, self._with_present_weights(Path(folder)), paths, self.settings)
         print(summary)
         if summary.faults:
             raise CalipersError(f"{summary.faults} of the files could not be measured or saved; see results.csv")
+
+    def _with_present_weights(self, folder: Path) -> Bundle:
+        """A caller may have loaded other weights into the network since the workflow was initialised."""
+        stored, present = read_weights(self.bundle.weights_path), self.network.state_dict()
+        if all(name in stored and tensor.cpu().equal(stored[name].to(tensor.dtype)) for name, tensor in present.items()):
+            return self.bundle
+        torch.save(present, folder / "model.pt")
+        return replace(self.bundle, weights_path=folder / "model.pt")
 
 
 class ScoringEvaluator:
     """Scores a bundle on labelled data and writes what `calipers evaluate` writes."""
 
     def __init__(self, bundle_root: str, dataset_dir: str, output_dir: str, device: object = "cpu") -> None:
-        self.bundle = Bundle.read(str(bundle_root))
+        bundle = configured_bundle(bundle_root)
+        # Given after inference.json, this takes the place of the evaluator that reads some of its items.
+        measuring = {"evaluator": Bundle.read(bundle.folder).inference["evaluator"]}
+        self.bundle = replace(bundle, inference={**bundle.inference, **measuring})
         self.data, self.out, self.device = Path(str(dataset_dir)), Path(str(output_dir)), str(device)
 
     def run(self) -> None:

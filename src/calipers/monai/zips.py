@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from calipers.tasks import get_task
+from calipers.runtime.model import sample_inputs
 import json
 import re
 import zipfile
@@ -37,13 +40,14 @@ def write_archive(bundle: Bundle, path: Path) -> None:
         bundle.folder, ["LICENSE", "configs/*", "docs/**/*", "scripts/**/*.py"]
     )
     files = {name: content for name, content in files.items() if not name.startswith(f"{_CODE_FOLDER}/")}
-    files |= {f"models/{name}": content for name, content in graph_files(bundle).items()}
+    files |= {f"configs/{stem}.json": json_bytes(config) for stem, config in bundle.configs.items()}
+    files |= {f"models/{name}": content for name, content in graph_files(bundle, partial(sample_inputs, get_task(bundle.task), bundle)).items()}
     files |= _read(bundle.folder, ["models/model.pt"]) | _code() | _starting_bundles(files)
     for name in files.keys() & {"configs/inference.json", "configs/train.json", "configs/evaluate.json"}:
         files[name] = json_bytes({"code": "$import scripts.use_calipers"} | json.loads(files[name]))
     described = json.loads(files.get("configs/metadata.json", "{}"))
     files["configs/metadata.json"] = json_bytes(described | _packages(described.get("required_packages_version", {})))
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in sorted(files.items()):
             entry = zipfile.ZipInfo(f"{bundle.name}/{name}")  # undated, so the same bundle gives the same bytes
             entry.external_attr = 0o644 << 16

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,25 +15,25 @@ from torch import nn
 
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.weights import load_network
-from calipers.runtime.int8 import in_int8, network_inputs
+from calipers.runtime.int8 import in_int8
 from calipers.runtime.model import Model
 from calipers.samples import sample_folder
 from calipers.tasks import get_task
 
 _OPSET = 17
 _FREE_AXIS_EXAMPLE = 64
-_TORCH_ON_CPU = "cpu:0"
 
 
-def export_graphs(bundle: Bundle) -> dict[str, bytes]:
+def export_graphs(bundle: Bundle, sample_inputs: Callable[[], Mapping[str, Any]] | None = None) -> dict[str, bytes]:
+    """Each network's graph by name. `sample_inputs` gives the batches from which int8 takes its ranges."""
     network = load_network(bundle)
     graphs = {
         name: export_graph(network.get_submodule(entry["module"]), entry["input_shape"])
-        for name, entry in bundle.pipeline["networks"].items()
+        for name, entry in bundle.pipeline.get("networks", {}).items()
     }
-    if names := bundle.int8_networks:
-        inputs = network_inputs(Model(get_task(bundle.task), bundle, device=_TORCH_ON_CPU), sample_folder(bundle.task))
-        graphs |= {name: in_int8(graphs[name], inputs[name]) for name in names}
+    if bundle.int8_networks and sample_inputs:
+        inputs = sample_inputs()
+        graphs |= {name: in_int8(graphs[name], inputs[name]) for name in bundle.int8_networks}
     return graphs
 
 

@@ -6,7 +6,9 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
+from calipers.bundles.configs import items_needed
 from pathlib import Path
 
 from calipers.bundles.bundle import Bundle
@@ -14,8 +16,10 @@ from calipers.files import json_bytes, write_bytes
 
 INDEX_NAME = "graphs.json"
 
+SampleInputs = Callable[[], Mapping[str, Any]] | None  # see `export_graphs`
 
-def load_graphs(bundle: Bundle) -> dict[str, bytes]:
+
+def load_graphs(bundle: Bundle, sample_inputs: SampleInputs = None) -> dict[str, bytes]:
     """Each network's graph by name. A graph made from other weights, or changed since, is never used."""
     source = _source_sha256(bundle)
     if graphs := _read(bundle.weights_path.parent, source):
@@ -24,7 +28,7 @@ def load_graphs(bundle: Bundle) -> dict[str, bytes]:
     if graphs := _read(folder, source):
         return graphs
     print(f"Preparing {bundle.name} for its first use…", file=sys.stderr)
-    graphs = _export(bundle)
+    graphs = _export(bundle, sample_inputs)
     try:
         _write(graphs, folder, source)
     except OSError as error:
@@ -32,24 +36,26 @@ def load_graphs(bundle: Bundle) -> dict[str, bytes]:
     return graphs
 
 
-def write_graphs(bundle: Bundle) -> None:
+def write_graphs(bundle: Bundle, sample_inputs: SampleInputs = None) -> None:
     """Export the graphs into the bundle itself, so that it starts quickly on any machine."""
-    _write(_export(bundle), bundle.weights_path.parent, _source_sha256(bundle))
+    _write(_export(bundle, sample_inputs), bundle.weights_path.parent, _source_sha256(bundle))
 
 
-def graph_files(bundle: Bundle) -> dict[str, bytes]:
+def graph_files(bundle: Bundle, sample_inputs: SampleInputs) -> dict[str, bytes]:
     """The files, by name, that give a copy of the bundle its graphs."""
-    return _files(load_graphs(bundle), _source_sha256(bundle))
+    return _files(load_graphs(bundle, sample_inputs), _source_sha256(bundle))
 
 
-def _export(bundle: Bundle) -> dict[str, bytes]:
+def _export(bundle: Bundle, sample_inputs: SampleInputs) -> dict[str, bytes]:
     from calipers.runtime.export import export_graphs
 
-    return export_graphs(bundle)
+    return export_graphs(bundle, sample_inputs)
 
 
 def _source_sha256(bundle: Bundle) -> str:
-    design = json.dumps([bundle.weights_sha256, bundle.network_def, bundle.pipeline["networks"]], sort_keys=True)
+    _, *referred_to = items_needed(bundle.inference, ["network_def"]).values()
+    parts = [bundle.weights_sha256, bundle.network_def, bundle.pipeline.get("networks"), *referred_to]
+    design = json.dumps(parts, sort_keys=True, default=repr)
     return hashlib.sha256(design.encode()).hexdigest()
 
 

@@ -23,24 +23,6 @@ class _Batches(quantization.CalibrationDataReader):
         return next(({"image": batch} for batch in self._batches), None)
 
 
-def network_inputs(model: Model, folder: Path) -> dict[str, list[np.ndarray]]:
-    """What each of the model's networks is given while the images in `folder` are measured."""
-    task, predict = model.task, model.predict
-    inputs: dict[str, list[np.ndarray]] = {}
-
-    def record(network: str, batch: np.ndarray) -> list[np.ndarray]:
-        inputs.setdefault(network, []).append(np.array(batch, np.float32, order="C"))
-        return predict(network, batch)
-
-    model.predict = record  # type: ignore[method-assign]
-    try:
-        for path in find_inputs(folder, task.reads_series):
-            model.measure(read_image(path))
-    finally:
-        del model.predict
-    return inputs
-
-
 def in_int8(graph: bytes, batches: Iterable[np.ndarray]) -> bytes:
     """The graph with its activations' ranges taken from `batches`."""
     with tempfile.TemporaryDirectory() as folder:

@@ -1,121 +1,187 @@
 """A bundle that is ready to run."""
 
-from __future__ import annotations
-
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from calipers.bundles.bundle import Bundle
+from calipers.bundles.configs import settings_of
+from calipers.core.result import Result
 from calipers.core.task import Task
-from calipers.errors import CalipersError
-from calipers.images import Image
+from calipers.errors import CalipersError, errors_about
+from calipers.images import Image, find_inputs, read_image
 from calipers.machine import best_device, core_count
 from calipers.runtime.graphs import load_graphs
+from calipers.runtime.networks import Predict, onnx_runner, torch_runner
+from calipers.runtime.steps import is_ours, placed_like, run_steps, steps_of
+from calipers.samples import sample_folder
+from calipers.transforms.predictions import label_map
+from calipers.transforms.raster import Raster
 
-Predict = Callable[[str, np.ndarray], list[np.ndarray]]
+_TORCH_ON_CPU = "cpu:0"
 
-_ALONE_AFTER_CALLS = 3
+
+class _NoSettings(NamedTuple):
+    pass
 
 
 class Model:
-    """Runs a bundle's networks: under ONNX Runtime on the CPU, and under torch on any other device.
+    """A bundle's preprocessing, inferer, networks and postprocessing. One model may be called from several threads.
 
-    Without a `device`, it takes the best there is.
-    One model may be called from several threads. `threads` is how many cores one image may use, and `calls_at_once`
-    how many threads its pipeline calls from.
-    A wrong or damaged checkpoint raises `CalipersError` here, before any image is read.
+    Args:
+        task: From `get_task`.
+        bundle: By default, the task's own.
+        cores: How many one image may use; by default all.
+        device: "cpu" runs the networks under ONNX Runtime, and any other under torch. By default, the best there is.
+
+    Raises:
+        CalipersError: The config or the checkpoint is wrong. No image has been read by then.
+
+    Example:
+        >>> Model(get_task("fetal-head")).measure(read_image("head.dcm")).hc_mm
     """
 
     def __init__(
         self, task: Task, bundle: Bundle | None = None, *, cores: int | None = None, device: str | None = None
     ) -> None:
-        self.task = task
-        self.bundle = bundle = bundle or task.bundle()
-        self.device = device = device or best_device()
-        self.weights_id = bundle.weights_sha256[:12]
-        if device != "cpu":
-            self._run = torch_runner(bundle, device)
-            return
-        graphs, threads = load_graphs(bundle), cores or core_count()
-        calls_at_once = task.pipeline.calls_at_once if task.pipeline else 1
-        self._run = onnx_runner(graphs, threads)
-        if min(threads, calls_at_once) > 1:
-            self._run = sharing_cores(self._run, onnx_runner(graphs, max(1, threads // calls_at_once)))
+        self.task, self.bundle, self.device = task, bundle or task.bundle(), device or best_device()
+        self.weights_id = self.bundle.weights_sha256[:12]
+        self.bundle.check_keys()
+        with errors_about(self.bundle.name):
+            kind = task.pipeline.settings if task.pipeline else _NoSettings
+            self.settings = settings_of(kind, self.bundle.pipeline.get("steps", {}), "pipeline#steps")
+            self._ranges = self.bundle.pipeline.get("ranges", {})
+            if unknown := self._ranges.keys() - set(task.columns):
+                raise CalipersError(f"nothing reads pipeline#ranges#{min(unknown)}")
+        self.inferer = self.bundle.build("inferer")
+        self._preprocessing = steps_of(self.bundle, "preprocessing")
+        self._postprocessing = steps_of(self.bundle, "postprocessing")
+        self._tracer_index = self._find_tracer()
+        self.predict = self._runner(cores or core_count())
 
     def measure(self, image: Image, *, file: str = "", **options: Any) -> Any:
         """The one way through, for every interface. `options` are the task's, from `Task.checked_options`."""
-        task = self.task
-        appliers = {option.name: option.apply for option in task.options if option.apply and option.name in options}
+        appliers = {each.name: each.apply for each in self.task.options if each.apply and each.name in options}
         for_run = {name: value for name, value in options.items() if name not in appliers}
-        result = (task.refusal(image) or task.pipeline.run(image, self, **for_run)).within_ranges()
+        result = self.task.refusal(image) or self._outlined(image, for_run).within_ranges(self._ranges)
         for name, apply in appliers.items():
             result = apply(result, options[name])
         file = file or str(image.path or "")
         return replace(result, file=file, model=self.bundle.name, weights=self.weights_id, device=self.device)
 
-    @property
-    def steps(self) -> Mapping[str, Any]:
-        """The parameters of the steps around the networks."""
-        return self.bundle.pipeline["steps"]
+    def prepare(self, image: Image | Raster) -> Raster:
+        """The image after the preprocessing."""
+        return run_steps(self._preprocessing, "image", image=Raster.of(image))
+
+    def infer(self, prepared: Raster, **where: Any) -> Raster:
+        """The inferer's prediction. `where` tells the task's own inferer where to look."""
+        if is_ours(self.inferer):
+            return self.inferer(prepared, self.predict, **where)
+        import torch
+
+        with torch.no_grad():
+            batch = self.inferer(prepared.tensor[None].to(self.device), self._network, **where)
+        return placed_like(batch[0].cpu(), prepared)
+
+    def trace(self, prediction: Raster, prepared: Raster, where: Any) -> Any:
+        """The postprocessing, as far as the step that finds the outline. `where` goes to that step's `trace`."""
+        if self._tracer_index is None:
+            raise CalipersError(f"this needs {self._frame_of_run()}")
+        cleaned = run_steps(self._postprocessing[: self._tracer_index], "pred", pred=prediction, image=prepared)
+        return self._postprocessing[self._tracer_index].trace(cleaned, where)  # type: ignore[attr-defined]
 
     def input_shape(self, network: str) -> tuple[int, ...]:
         """One input's (channels, rows, columns)."""
         return tuple(self.bundle.pipeline["networks"][network]["input_shape"])
 
-    def predict(self, network: str, batch: np.ndarray) -> list[np.ndarray]:
-        """All outputs of the named network, for a (batch, channels, rows, columns) input."""
-        return self._run(network, np.ascontiguousarray(batch, dtype=np.float32))
+    def _outlined(self, image: Image, options: Mapping[str, Any]) -> Result:
+        if self.task.pipeline and self._tracer_index is not None and self._keeps_frames(image):
+            return self._after_last_steps(image, self.task.pipeline.run(image, self, **options))
+        if options:
+            raise CalipersError(f"{', '.join(options)} cannot be used without {self._frame_of_run()}")
+        prepared = self.prepare(image)
+        prediction = run_steps(self._postprocessing, "pred", pred=self.infer(prepared), image=prepared)
+        result = self.task.measure_unchecked(image, _mask_of(prediction))
+        return result.doubted(f"the model's own checks need {self._frame_of_run()}") if self.task.pipeline else result
+
+    def _after_last_steps(self, image: Image, result: Result) -> Result:
+        """Steps that follow the tracer act on the whole mask. If they change it, that mask is what is measured."""
+        assert self._tracer_index is not None
+        last_steps = self._postprocessing[self._tracer_index + 1 :]
+        if not last_steps or result.mask is None:
+            return result
+        drawn = Raster.of(image).with_values(result.mask[:, None])
+        mask = _mask_of(run_steps(last_steps, "pred", pred=drawn, image=self.prepare(image)))
+        if np.array_equal(mask, result.mask):
+            return result
+        return self.task.measure_unchecked(image, mask).doubted(result.reason)
+
+    def _find_tracer(self) -> int | None:
+        """The place of the step that the task's `run` traces with; None if `run` cannot work with this bundle."""
+        pipeline = self.task.pipeline
+        if pipeline is None or not isinstance(self.inferer, pipeline.inferer):
+            return None
+        return next((index for index, step in enumerate(self._postprocessing) if type(step) is pipeline.tracer), None)
+
+    def _keeps_frames(self, image: Image) -> bool:
+        """`run` can follow a picture that the preprocessing has turned or resampled, but not a volume or time."""
+        if all(map(is_ours, self._preprocessing)):
+            return True
+        source, prepared = Raster.of(image), self.prepare(image)
+        axes = slice(0, 3) if self.task.dimensions == 3 else slice(2, 3)
+        same_size = source.values[:, 0].shape[::-1][axes] == prepared.values[:, 0].shape[::-1][axes]
+        return same_size and np.allclose(prepared.matrix_to(source.affine)[axes], np.eye(4)[axes], atol=1e-4)
+
+    def _frame_of_run(self) -> str:
+        pipeline = self.task.pipeline
+        names = f"{pipeline.inferer.__name__} and {pipeline.tracer.__name__}" if pipeline else "a pipeline"
+        return f"{names}, on the input's own frames or slices"
+
+    def _runner(self, cores: int) -> Predict:
+        if self.device != "cpu" or not is_ours(self.inferer):
+            return torch_runner(self._network)
+        graphs = load_graphs(self.bundle, partial(sample_inputs, self.task, self.bundle))
+        return onnx_runner(graphs, cores, self.task.pipeline.calls_at_once if self.task.pipeline else 1)
+
+    @cached_property
+    def _network(self) -> Any:
+        import torch
+
+        from calipers.bundles.weights import load_network
+
+        network = load_network(self.bundle)
+        # By default a GPU's convolutions round to ten bits, which would move the outlines.
+        torch.backends.cudnn.allow_tf32 = False
+        try:
+            return network.to(self.device)
+        except (RuntimeError, AssertionError) as error:
+            raise CalipersError(f"the device {self.device!r} cannot be used: {error}") from error
 
 
-def onnx_runner(graphs: Mapping[str, bytes], threads: int) -> Predict:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    # Idle workers would otherwise spin, and take the cores from the steps between two calls.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    sessions = {
-        name: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        for name, graph in graphs.items()
-    }
-    return lambda network, batch: sessions[network].run(None, {"image": batch})
+def _mask_of(prediction: Raster) -> np.ndarray:
+    labels = prediction.with_values(label_map(prediction.values)[:, None])
+    return labels.resampled_to_input().values[:, 0]
 
 
-def sharing_cores(on_all: Predict, on_a_share: Predict) -> Predict:
-    """Threads that take turns each keep to their share of the cores. One that is left to finish alone gets them all."""
-    last_caller, calls_in_a_row = 0, 0
+def sample_inputs(task: Task, bundle: Bundle) -> dict[str, list[np.ndarray]]:
+    """What each network is given while the task's samples are measured. int8 takes its ranges from these.
 
-    def predict(network: str, batch: np.ndarray) -> list[np.ndarray]:
-        nonlocal last_caller, calls_in_a_row
-        calls_in_a_row = calls_in_a_row + 1 if threading.get_ident() == last_caller else 0
-        last_caller = threading.get_ident()
-        return (on_all if calls_in_a_row >= _ALONE_AFTER_CALLS else on_a_share)(network, batch)
+    A graph is cached by its weights, so the steps are those that ship with the weights, and not a user's edit of them.
+    """
+    shipped = (task.bundle(name) for name in task.bundles if (task.bundle_folder / name / "configs").is_dir())
+    original = next((each for each in shipped if each.weights_sha256 == bundle.weights_sha256), bundle)
+    model = Model(task, original, device=_TORCH_ON_CPU)
+    inputs: dict[str, list[np.ndarray]] = {}
+    predict = model.predict
 
-    return predict
+    def record(network: str, batch: np.ndarray) -> list[np.ndarray]:
+        inputs.setdefault(network, []).append(np.array(batch, np.float32, order="C"))
+        return predict(network, batch)
 
-
-def torch_runner(bundle: Bundle, device: str) -> Predict:
-    import torch
-
-    from calipers.bundles.weights import load_network
-
-    module = load_network(bundle)
-    try:
-        module.to(device)
-    except (RuntimeError, AssertionError) as error:
-        raise CalipersError(f"the device {device!r} cannot be used: {error}") from error
-
-    # By default a GPU's convolutions round to ten bits, which would move the outlines.
-    torch.backends.cudnn.allow_tf32 = False
-
-    @torch.inference_mode()
-    def predict(network: str, batch: np.ndarray) -> list[np.ndarray]:
-        outputs = module.get_submodule(bundle.pipeline["networks"][network]["module"])(torch.tensor(batch).to(device))
-        return [output.cpu().numpy() for output in ([outputs] if torch.is_tensor(outputs) else outputs)]
-
-    return predict
+    model.predict = record
+    for path in find_inputs(sample_folder(task.name), task.reads_series):
+        model.measure(read_image(path))
+    return inputs

@@ -10,7 +10,7 @@ import numpy as np
 from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice
 from calipers.images import Image
 from calipers.runtime.model import Model
-from calipers.tasks.carotid_wall.following import Follower
+from calipers.tasks.carotid_wall.following import Follower, prepared_volume
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.result import SIDES, CarotidResult
 from calipers.tasks.carotid_wall.settings import Settings
@@ -27,7 +27,7 @@ _followed: WeakKeyDictionary[CarotidResult, dict[Spot, Chains]] = WeakKeyDiction
 
 def refine(image: Image, model: Model, result: CarotidResult, clicks: Clicks) -> np.ndarray:
     """While the wall is being edited, a click in a lumen still stands for its vessel, and stays lumen."""
-    frame = result.frame
+    frame = AxialFrame.of(image)
     inside, outside = (
         [(round(index), complex(place)) for index, place in zip(*frame.from_voxels(points), strict=True)]
         for points in (clicks.inside, clicks.outside)
@@ -37,7 +37,7 @@ def refine(image: Image, model: Model, result: CarotidResult, clicks: Clicks) ->
     for spot in inside:
         if not any(_holds(chain, spot) for vessel in vessels for chain in vessel):
             if spot not in followed:
-                followed[spot] = Follower(frame.volume, model.predict, Settings.read(model.steps)).follow(*spot)
+                followed[spot] = Follower(prepared_volume(frame, model), model).follow(*spot)
             vessels.append(followed[spot])
     for spot in outside:
         vessels = [_without(vessel, spot, inside) for vessel in vessels]

@@ -15,27 +15,27 @@ STEEP_DEG = 45
 NOTABLE_MM = 2.0  # A fault over a shorter stretch hardly moves a side's figures.
 
 
-def model_concerns(carotids: dict[str, Carotid], frame: AxialFrame, steps: Settings) -> list[str]:
-    """Every concern about contours that a network drew."""
-    concerns = [SIMULATION_ONLY] if steps.simulation_only else []
+def model_doubts(carotids: dict[str, Carotid], frame: AxialFrame, settings: Settings) -> list[str]:
+    """Every doubt about contours that a network drew."""
+    doubts = [SIMULATION_ONLY] if settings.simulation_only else []
     if max(frame.spacing_mm[1:]) > COARSE_PIXEL_MM:
-        concerns.append(f"pixels of {max(frame.spacing_mm[1:]):.2g} mm are wider than a healthy wall")
+        doubts.append(f"pixels of {max(frame.spacing_mm[1:]):.2g} mm are wider than a healthy wall")
     reached = {side: len({section.slice for section in carotid.sections}) for side, carotid in carotids.items()}
     for side, carotid in carotids.items():
-        if np.mean([section.doubt_mm for section in carotid.sections]) > steps.most_doubt_mm:
-            concerns.append(f"the {side} outer wall is hard to see")
+        if np.mean([section.doubt_mm for section in carotid.sections]) > settings.most_doubt_mm:
+            doubts.append(f"the {side} outer wall is hard to see")
         if reached[side] < 0.7 * max(reached.values()) or reached[side] < 0.3 * len(frame.volume.voxels):
-            concerns.append(f"the {side} artery was followed through only part of the scan")
-    return concerns + geometry_concerns(carotids, frame)
+            doubts.append(f"the {side} artery was followed through only part of the scan")
+    return doubts + geometry_doubts(carotids, frame)
 
 
-def geometry_concerns(carotids: dict[str, Carotid], frame: AxialFrame) -> list[str]:
-    """The concerns that hold whoever drew the contours."""
-    concerns = []
+def geometry_doubts(carotids: dict[str, Carotid], frame: AxialFrame) -> list[str]:
+    """The doubts that hold whoever drew the contours."""
+    doubts = []
     if not frame.image.oriented:
-        concerns.append("the image has no orientation, so its slices were taken as axial, with the left on the right")
+        doubts.append("the image has no orientation, so its slices were taken as axial, with the left on the right")
     if frame.calibrated and frame.image.slice_spacing_mm is None:
-        concerns.append("the slices' spacing is unknown, and was taken to equal the pixel size")
+        doubts.append("the slices' spacing is unknown, and was taken to equal the pixel size")
     volume = frame.volume
     for side, carotid in carotids.items():
         faults = {
@@ -49,7 +49,7 @@ def geometry_concerns(carotids: dict[str, Carotid], frame: AxialFrame) -> list[s
                 tilt > STEEP_DEG for measured in carotid.branches for tilt in measured.tilt_deg
             ],
         }
-        concerns += [
+        doubts += [
             f"the {side} artery {text.format(sum(flags))}"
             for text, flags in faults.items()
             if sum(flags) * frame.spacing_mm[0] >= NOTABLE_MM
@@ -57,5 +57,5 @@ def geometry_concerns(carotids: dict[str, Carotid], frame: AxialFrame) -> list[s
         # A branch that parts and rejoins for a slice or two, as at many bifurcations, is not worth a mention.
         names = [each.branch.name for each in carotid.branches if each.length_mm.sum() >= SHORTEST_BRANCH_MM]
         if "other" in names or len(set(names)) < len(names):
-            concerns.append(f"the {side} artery is in pieces, or has more than two branches")
-    return concerns
+            doubts.append(f"the {side} artery is in pieces, or has more than two branches")
+    return doubts

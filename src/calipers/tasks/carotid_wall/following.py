@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from calipers.tasks.carotid_wall.geometry import AxialFrame
 from collections import defaultdict, deque
 from itertools import pairwise
 
 import numpy as np
 
-from calipers.runtime.model import Predict
+from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_branches import Chains, link_sections
@@ -23,13 +24,13 @@ STEADY_COURSE_MM = 0.5  # A vessel this near its expected place strays an eighth
 class Follower:
     """Flood-fills lumens from slice to slice, so both branches are found whichever vessel holds the seed."""
 
-    def __init__(self, volume: AxialVolume, predict: Predict, steps: Settings) -> None:
-        self.volume, self.predict, self.steps = volume, predict, steps
+    def __init__(self, volume: AxialVolume, model: Model) -> None:
+        self.volume, self.model, self.settings = volume, model, model.settings
         self.slice_mm = volume.spacing_mm[0]
-        self.stride = max(int(steps.section_step_mm / self.slice_mm + 1e-6), 1)
+        self.stride = max(int(self.settings.section_step_mm / self.slice_mm + 1e-6), 1)
         last = len(volume.voxels) - 1
         self.levels = [*range(0, last, self.stride), last]
-        self.half_view_mm = steps.segmenter.size * steps.segmenter.pixel_mm / 2
+        self.half_view_mm = model.inferer.segmenter.size * model.inferer.segmenter.pixel_mm / 2
         self._views: dict[int, list[tuple[complex, list[Section]]]] = defaultdict(list)
 
     def follow(self, slice_index: float, place: complex) -> Chains:
@@ -54,7 +55,7 @@ class Follower:
                     for section in found[below] + found[above]:
                         self._add(found, self._continuations(section, index))
         sections = [section for level in found.values() for section in level]
-        return link_sections(sections, self.slice_mm, self.steps.longest_gap_mm, self.stride)
+        return link_sections(sections, self.slice_mm, self.settings.longest_gap_mm, self.stride)
 
     def _section_at(self, slice_index: float, place: complex) -> Section | None:
         for index in sorted(self.levels, key=lambda level: abs(level - slice_index))[:3]:
@@ -69,7 +70,7 @@ class Follower:
         # Only odd levels are passed over, so that two branches in one view pass over the same ones.
         if len(onward) < 2 or onward[0] % (2 * self.stride) == 0 or not _same_shape(last, section):
             return None
-        if abs(onward[1] - section.slice) * self.slice_mm > 2 * self.steps.section_step_mm:
+        if abs(onward[1] - section.slice) * self.slice_mm > 2 * self.settings.section_step_mm:
             return None
         landings = self._continuations(section, onward[1])
         if len(landings) != 1 or not _same_shape(section, landings[0]):
@@ -79,7 +80,7 @@ class Follower:
 
     def _next_sections(self, section: Section, onward: list[int]) -> list[Section]:
         for index in onward:
-            if index != onward[0] and abs(index - section.slice) * self.slice_mm > self.steps.longest_gap_mm:
+            if index != onward[0] and abs(index - section.slice) * self.slice_mm > self.settings.longest_gap_mm:
                 break
             if sections := self._continuations(section, index):
                 return sections
@@ -100,10 +101,8 @@ class Follower:
         return self._segment(index, complex(x.min() + x.max(), y.min() + y.max()) / 2)
 
     def _segment(self, index: int, centre: complex) -> list[Section]:
-        view = self.steps.segmenter
-        lumen, outer = self.predict("segmenter", view.cut(self.volume, index * self.slice_mm, centre)[None])[0][0]
-        origin = complex(view.axis(centre.real)[0], view.axis(centre.imag)[0])
-        sections = trace_sections(lumen, outer, (view.pixel_mm, view.pixel_mm), origin, index)
+        prediction = self.model.infer(self.volume.raster, around=(index, centre))
+        sections = self.model.trace(prediction, prediction, index)
         sections = [section for section in sections if self.volume.holds(section.centre)]
         self._views[index].append((centre, sections))
         return sections
@@ -126,3 +125,8 @@ def _same_shape(one: Section, other: Section) -> bool:
 
 def _same_vessel(one: Section, other: Section) -> bool:
     return one.beyond(one.lumen, other.centre) < 0 or other.beyond(other.lumen, one.centre) < 0
+
+
+def prepared_volume(frame: AxialFrame, model: Model) -> AxialVolume:
+    """The scan after the bundle's preprocessing, as axial slices."""
+    return AxialVolume(frame.axial(model.prepare(frame.image).values[:, 0]), frame.spacing_mm)

@@ -37,10 +37,7 @@ class AxialFrame:
     @classmethod
     def of(cls, image: Image) -> AxialFrame:
         if min(image.pixels.shape) == 1:
-            raise CalipersError("this is a 2D image, and the carotid wall is measured in a 3D scan: "
-                                "give a DICOM series' folder, or a NIfTI or NRRD volume")  # fmt: skip
-        if image.kind == "clip":
-            raise CalipersError("this is a clip in time, and the carotid wall is measured in a 3D MRI scan")
+            raise CalipersError("this is a 2D image, and the carotid wall is measured in a 3D scan")
         alignment = HEAD_BACK_LEFT @ (image.affine[:3, :3] / voxel_sizes(image.affine))[:, ::-1]
         axes = max(permutations(range(3)), key=lambda order: abs(alignment[range(3), order]).sum())
         column_mm, row_mm = image.calibration.spacing_mm or (ASSUMED_VOXEL_MM, ASSUMED_VOXEL_MM)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from calipers.images import Image
-from calipers.tasks.carotid_wall.checks import geometry_concerns
+from calipers.tasks.carotid_wall.checks import geometry_doubts
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.morphometry import Carotid
 from calipers.tasks.carotid_wall.result import CarotidResult
@@ -23,17 +23,17 @@ def measure_outline(image: Image, mask: np.ndarray) -> CarotidResult:
     carotids = measure_sides(
         frame, group_by_side(link_sections(walled, frame.spacing_mm[0], MASK_GAP_MM), MASK_SIDES_APART_MM)
     )
-    concerns = geometry_concerns(carotids, frame)
+    doubts = geometry_doubts(carotids, frame)
     traced = sum(section.outer_area for section in walled) / np.prod(frame.spacing_mm[1:]) / np.count_nonzero(mask)
     if traced < 0.98:
-        concerns.append(
+        doubts.append(
             f"{1 - traced:.0%} of the mask is a wall with no lumen or a lumen with no wall, and was left out"
         )
-    return CarotidResult.of(frame, carotids, concerns)
+    return CarotidResult.of(frame, carotids, doubts)
 
 
 def measure_sides(frame: AxialFrame, arteries: list[Chains], other_x: float | None = None) -> dict[str, Carotid]:
-    """`arteries` has the right one first. `other_x` is where a lone artery's fellow seems to be."""
+    """`arteries` has the right one first. `other_x` is where a lone artery's contralateral one seems to be."""
     if len(arteries) == 2:
         sides = {"left": arteries[1], "right": arteries[0]}
     else:

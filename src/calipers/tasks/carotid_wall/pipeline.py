@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 from calipers.core.task import Pipeline
 from calipers.errors import CalipersError
 from calipers.images import Image
-from calipers.tasks.carotid_wall.checks import model_concerns
-from calipers.tasks.carotid_wall.following import Follower
+from calipers.tasks.carotid_wall.checks import model_doubts
+from calipers.tasks.carotid_wall.following import Follower, prepared_volume
 from calipers.tasks.carotid_wall.geometry import AxialFrame
-from calipers.tasks.carotid_wall.localization import LumenMap, find_carotids
+from calipers.tasks.carotid_wall.localization import find_carotids
+from calipers.tasks.carotid_wall.lumen_map import THREADS, LumenMap
+from calipers.tasks.carotid_wall.inferer import CarotidInferer
+from calipers.transforms.vessel_sections_monai import NestedContourLabelsd
 from calipers.tasks.carotid_wall.measuring import measure_sides
 from calipers.tasks.carotid_wall.result import CarotidResult
 from calipers.tasks.carotid_wall.settings import Settings
@@ -41,26 +44,28 @@ def run(image: Image, model: Model, seeds: Sequence[Seed] = ()) -> CarotidResult
 
 def find_and_measure(image: Image, model: Model) -> CarotidResult:
     """Find both carotids with no clicks, and measure them."""
-    frame, steps = AxialFrame.of(image), Settings.read(model.steps)
-    lumens = LumenMap(frame.volume, model.predict, steps)
-    arteries = find_carotids(lumens, frame.volume, model.predict, steps)
+    frame, settings = AxialFrame.of(image), model.settings
+    volume = prepared_volume(frame, model)
+    lumens = LumenMap(volume, model.predict, model.inferer.locator)
+    arteries = find_carotids(lumens, volume, model)
     if not arteries:
         return CarotidResult.of(frame, {}, ["no carotid artery was found; if one is there, give a seed in its lumen"])
-    other_x = lumens.other_carotid_x(mean_x(arteries[0]), steps) if len(arteries) == 1 else None
+    other_x = lumens.other_carotid_x(mean_x(arteries[0]), settings) if len(arteries) == 1 else None
     carotids = measure_sides(frame, arteries, other_x)
     lone = [f"only one artery was found, and taken for the {side}" for side in carotids if len(carotids) == 1]
     unsure = [
         f"the {side} vessel may be a vertebral artery or a vein"
         for side, carotid in carotids.items()
-        if lumens.support([measured.branch.sections for measured in carotid.branches]) < steps.sure_support
+        if lumens.support([measured.branch.sections for measured in carotid.branches]) < settings.sure_support
     ]
-    return CarotidResult.of(frame, carotids, model_concerns(carotids, frame, steps) + lone + unsure)
+    return CarotidResult.of(frame, carotids, model_doubts(carotids, frame, settings) + lone + unsure)
 
 
 def follow_seeds(image: Image, model: Model, seeds: Sequence[Seed]) -> CarotidResult:
     """Follow and measure only the vessels that hold the seeds, each a zero-based (column, row, slice)."""
-    frame, steps = AxialFrame.of(image), Settings.read(model.steps)
-    follower = Follower(frame.volume, model.predict, steps)
+    frame, settings = AxialFrame.of(image), model.settings
+    volume = prepared_volume(frame, model)
+    follower = Follower(volume, model)
     size = image.pixels.shape[::-1]
     chains: Chains = []
     missed = []
@@ -74,12 +79,12 @@ def follow_seeds(image: Image, model: Model, seeds: Sequence[Seed]) -> CarotidRe
         missed += [] if followed else [f"there is no artery at {name}"]
     if not chains:
         return CarotidResult.of(frame, {}, missed)
-    arteries = group_by_side(chains, steps.least_apart_mm)
+    arteries = group_by_side(chains, settings.least_apart_mm)
     other_x = None
     if len(arteries) == 1:
-        other_x = LumenMap(frame.volume, model.predict, steps).other_carotid_x(mean_x(chains), steps)
+        other_x = LumenMap(volume, model.predict, model.inferer.locator).other_carotid_x(mean_x(chains), settings)
     carotids = measure_sides(frame, arteries, other_x)
-    return CarotidResult.of(frame, carotids, model_concerns(carotids, frame, steps) + missed)
+    return CarotidResult.of(frame, carotids, model_doubts(carotids, frame, settings) + missed)
 
 
 def _repeats(chain: list[Section], chains: Chains) -> bool:
@@ -88,4 +93,4 @@ def _repeats(chain: list[Section], chains: Chains) -> bool:
     return any(other.slice == middle.slice and other.shares_lumen_with(middle) for known in chains for other in known)
 
 
-PIPELINE = Pipeline(run, dict, object, object, calls_at_once=2)
+PIPELINE = Pipeline(run, Settings, CarotidInferer, NestedContourLabelsd, calls_at_once=THREADS)

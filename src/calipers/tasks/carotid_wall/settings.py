@@ -1,17 +1,14 @@
-"""The parameter block of a carotid bundle's inference.json."""
-
-from __future__ import annotations
+"""A carotid bundle's `pipeline#steps`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from calipers.transforms.cross_sections import View
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The settings of the steps around the networks.
+class Settings(NamedTuple):
+    """How vessels are followed, and which of them count as carotids.
 
     Attributes:
         section_step_mm: Sections are segmented about this far apart, and on every slice where a vessel forks or ends.
@@ -25,8 +22,6 @@ class Settings:
         thinnest_vague_wall_mm: A wall that is both vague and thinner than this is taken for a vein's.
     """
 
-    locator: View
-    segmenter: View
     section_step_mm: float
     longest_gap_mm: float
     least_support: float
@@ -34,9 +29,5 @@ class Settings:
     least_apart_mm: float
     most_doubt_mm: float
     simulation_only: bool
-    sure_support: float = 0.0
-    thinnest_vague_wall_mm: float = 0.0
-
-    @classmethod
-    def read(cls, block: Mapping[str, Any]) -> Settings:
-        return cls(**{**block, "locator": View(**block["locator"]), "segmenter": View(**block["segmenter"])})
+    sure_support: float
+    thinnest_vague_wall_mm: float

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from calipers.images import Image
-from calipers.tasks.fetal_head.outline import Outline
+from calipers.tasks.fetal_head.localization import Candidate
+from calipers.tasks.fetal_head.settings import Limits
 from calipers.tasks.fetal_head.result import HeadResult
 from calipers.transforms.ellipse import Ellipse, unit_circle
 
@@ -17,25 +18,21 @@ _DIRECTIONS = unit_circle(120)
 _PROBE_RADII = np.array([1.0, 0.97, 0.94, 1.03, 1.06, 1.1])[:, None, None]
 
 
-def doubts(image: Image, result: HeadResult, outline: Outline, limits: Mapping[str, Any]) -> list[str]:
-    """Each failed check in words. `limits` is the bundle's `judge` step."""
-    ellipse = outline.ellipse
-    outside, blank = hidden_shares(image.pixels[result.frame or 0], ellipse)
-    checks = [
-        (outline.head_probability < limits["review_below"], "this may not be a fetal head"),
-        (
-            outside > limits["max_outside_share"] or blank > limits["max_blank_share"],
-            f"the head is cut off: {max(outside, blank):.0%} of its outline is outside the picture",
-        ),
-        (outline.misfit > limits["max_misfit"], "an ellipse fits the skull badly"),
-        (
-            result.uncertainty is not None and result.uncertainty > limits["max_uncertainty"],
-            "the skull's edge is unclear",
-        ),
-        ((result.cephalic_index or 0) < 100 * limits["min_axis_ratio"], "the outline is too elongated for a head"),
-        (2 * ellipse.semi_minor < limits["min_diameter_px"], "the head covers too few pixels"),
-    ]
-    return [reason for failed, reason in checks if failed]
+def doubts_about(image: Image, result: HeadResult, head: Candidate, limits: Limits) -> Iterator[str]:
+    """Each failed check in words."""
+    outside, blank = hidden_shares(image.pixels[result.frame or 0], head.ellipse)
+    if head.head_probability < limits.review_below:
+        yield "this may not be a fetal head"
+    if outside > limits.max_outside_share or blank > limits.max_blank_share:
+        yield f"the head is cut off: {max(outside, blank):.0%} of its outline is outside the picture"
+    if head.misfit > limits.max_misfit:
+        yield "an ellipse fits the skull badly"
+    if (head.uncertainty or 0) > limits.max_uncertainty:
+        yield "the skull's edge is unclear"
+    if (result.cephalic_index or 0) < 100 * limits.min_axis_ratio:
+        yield "the outline is too elongated for a head"
+    if 2 * head.ellipse.semi_minor < limits.min_diameter_px:
+        yield "the head covers too few pixels"
 
 
 def hidden_shares(picture: np.ndarray, ellipse: Ellipse) -> tuple[float, float]:

@@ -8,8 +8,9 @@ import numpy as np
 from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, on_frame
 from calipers.images import Image, to_uint8
 from calipers.runtime.model import Model
-from calipers.tasks.left_ventricle.inferer import look
-from calipers.tasks.left_ventricle.outlines import Outline, cavity_margin, trace, tracing_view
+from dataclasses import replace
+from calipers.transforms.raster import Raster
+from calipers.transforms.cavity_outline import CavityOutline, cavity_margin, enlarged
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, local
 from calipers.transforms.contours import fill_contour, subpixel_contour
@@ -24,15 +25,17 @@ def refine(image: Image, model: Model, result: VentricleResult, clicks: Clicks) 
     inside, outside = clicks.inside[:, :2], clicks.outside[:, :2]
     mask = np.zeros(image.pixels.shape[1:], np.uint8)
     outline = result.outlines[clicks.frame] if result.outlines else None
+    prediction = result.prediction if outline else None
     if outline is None and len(inside):
         outline = _outline_despite_doubts(image, model, clicks.frame)
     if outline is None:
         return honour_clicks(mask, inside, outside, clicks.label)
     outline.paint(mask)
-    if clicks.label == CAVITY:
-        contour: np.ndarray | None = _with_chosen_regions(outline, inside, outside)
-    else:
+    contour: np.ndarray | None = outline.contour
+    if clicks.label != CAVITY:
         contour = subpixel_contour((mask == clicks.label) - np.float32(0.5))
+    elif prediction:
+        contour = _with_chosen_pieces(outline, prediction, clicks)
     if contour is not None and len(contour) > 2 and len(inside) + len(outside):
         to_square = np.divide(image.pixel_shape, max(image.pixel_shape))
         bent = bend_contour(
@@ -70,37 +73,33 @@ def uncertainty(image: Image, model: Model, result: VentricleResult) -> float:
     return 1 - result.confidence * float(np.mean([outline is not None for outline in result.outlines]))
 
 
-def _outline_despite_doubts(image: Image, model: Model, frame: int) -> Outline | None:
+def _outline_despite_doubts(image: Image, model: Model, frame: int) -> CavityOutline | None:
     """The annotator says that there is a ventricle, so take what the networks see there."""
-    pixel_size = image.pixel_shape
-    sighting = look(to_uint8(image.pixels[frame : frame + 1]), pixel_size, model)
-    if sighting is None:
-        return None
-    view = tracing_view(sighting.view)
-    return trace(sighting.logits[0], sighting.keypoints[0], view, pixel_size, model.steps["hull"])
+    still = model.prepare(replace(image, pixels=image.pixels[frame : frame + 1]))
+    return model.trace(model.infer(still), still, still.input_affine)[0]
 
 
-def _with_chosen_regions(outline: Outline, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+def _with_chosen_pieces(outline: CavityOutline, prediction: Raster, clicks: Clicks) -> np.ndarray:
     """Clicks overrule the triangle filter on whole pieces of cavity. The pieces that remain are merged."""
-    if outline.logits is None or outline.view is None:
-        return outline.contour
-    view = outline.view
-    cavity = cv2.resize(cavity_margin(outline.logits), view.shape[::-1]) > 0
+    logits, window = enlarged(prediction.values[clicks.frame], prediction.window_on(prediction.input_affine))
+    cavity = cavity_margin(logits) > 0
     _, pieces, statistics, _ = cv2.connectedComponentsWithStats(cavity.astype(np.uint8))
-    by_triangle = set(np.unique(pieces[keypoint_triangle_filter(cavity, view.from_frame(outline.keypoints))]))
+    by_triangle = set(np.unique(pieces[keypoint_triangle_filter(cavity, window.from_frame(outline.keypoints))]))
     if not by_triangle:
         return outline.contour
 
-    def clicked(points: np.ndarray) -> set[int]:
-        cells = np.rint(view.from_frame(points.astype(float))).astype(int)
-        return {pieces[y, x] for x, y in cells if 0 <= x < view.shape[1] and 0 <= y < view.shape[0]} - {0}
+    def pieces_at(points: np.ndarray) -> set[int]:
+        cells = np.rint(window.from_frame(points[:, :2].astype(float))).astype(int)
+        return {pieces[y, x] for x, y in cells if 0 <= x < window.shape[1] and 0 <= y < window.shape[0]} - {0}
 
     main = max(by_triangle, key=lambda piece: statistics[piece, cv2.CC_STAT_AREA])
-    if not (clicked(inside) | clicked(outside) & by_triangle) - {main}:
+    wanted = pieces_at(clicks.inside) - {main}
+    unwanted = (pieces_at(clicks.outside) & by_triangle) - {main}
+    if not wanted and not unwanted:
         return outline.contour
-    kept = (by_triangle - clicked(outside)) | clicked(inside) | {main}
+    kept = (by_triangle - unwanted) | wanted
     merged = subpixel_contour(convex_hull_merge(np.isin(pieces, list(kept))) - np.float32(0.5))
-    return outline.contour if merged is None else view.to_frame(merged)
+    return outline.contour if merged is None else window.to_frame(merged)
 
 
 ANNOTATION = Annotation(

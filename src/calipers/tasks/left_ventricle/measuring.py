@@ -10,7 +10,7 @@ import numpy as np
 
 from calipers.images import Image
 from calipers.tasks.left_ventricle.beats import Beat, find_beats, most_convincing
-from calipers.tasks.left_ventricle.outlines import Outline
+from calipers.transforms.cavity_outline import CavityOutline
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns, mean_cavity, measure_contour
 from calipers.transforms.ventricle_keypoints import trace_mask
@@ -27,7 +27,7 @@ def measure_outline(image: Image, masks: np.ndarray) -> VentricleResult:
     traced = [trace_mask(mask, image.pixel_shape) if mask.any() else None for mask in masks]
     if not any(traced):
         return VentricleResult(status="declined", reason="the mask has no cavity (label 1)")
-    result = measure_frames(image, [Outline(*each) if each else None for each in traced])
+    result = measure_frames(image, [CavityOutline(*each) if each else None for each in traced])
     drawn = sorted((cavity.volume, frame) for frame, cavity in enumerate(result.cavities) if cavity)
     if len(drawn) == 2 or (len(drawn) > 2 and not any(one and other for one, other in pairwise(traced))):
         (es_volume, es_frame), *_, (ed_volume, ed_frame) = drawn
@@ -35,7 +35,7 @@ def measure_outline(image: Image, masks: np.ndarray) -> VentricleResult:
     return result if len(masks) == 1 else with_beats(result)
 
 
-def measure_frames(image: Image, outlines: Sequence[Outline | None]) -> VentricleResult:
+def measure_frames(image: Image, outlines: Sequence[CavityOutline | None]) -> VentricleResult:
     """The size of each frame's outline, of which there must be at least one."""
     calibration = image.calibration_at(next(outline.contour for outline in outlines if outline))
     cavities = [

@@ -22,9 +22,9 @@ from calipers.drawing.overlays import (
 )
 from calipers.files import replacing
 from calipers.images import Image, to_uint8
-from calipers.tasks.left_ventricle.outlines import Outline
+from calipers.transforms.cavity_outline import CavityOutline
 from calipers.tasks.left_ventricle.result import SEGMENTS, VentricleResult
-from calipers.transforms.ventricle_views import View
+from calipers.transforms.windows import Window
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -39,35 +39,35 @@ _UNTIMED_FRAME_MS, _SHORTEST_GIF_FRAME_MS = 50, 20  # browsers slow down anythin
 def write_overlays(image: Image, result: VentricleResult, stem: Path) -> list[Path]:
     frames = to_uint8(image.pixels)
     if len(frames) == 1:
-        drawn = _drawn(frames[0], result.outlines[0], _view(image, _STILL_PX))
+        drawn = _drawn(frames[0], result.outlines[0], _whole_frame(image, _STILL_PX))
         return [write_picture(with_caption(drawn, caption_of(result)), Path(f"{stem}.png"))]
     return [
-        _write_animation(frames, result, _view(image, _ANIMATION_PX), Path(f"{stem}.gif")),
-        _write_plot(frames, result, _view(image, _ANIMATION_PX), Path(f"{stem}.volume.png")),
+        _write_animation(frames, result, _whole_frame(image, _ANIMATION_PX), Path(f"{stem}.gif")),
+        _write_plot(frames, result, _whole_frame(image, _ANIMATION_PX), Path(f"{stem}.volume.png")),
     ]
 
 
-def _view(image: Image, longer_side: int) -> View:
+def _whole_frame(image: Image, longer_side: int) -> Window:
     """The whole frame in its true proportions."""
     rows, columns = image.pixels.shape[1:]
     extent = np.array([rows, columns]) * image.pixel_shape[::-1]
     height, width = np.maximum(np.rint(extent * longer_side / extent.max()), 64).astype(int).tolist()
-    return View(np.eye(2, 3), (rows, columns)).resized((height, width))
+    return Window(np.eye(2, 3), (rows, columns)).resized((height, width))
 
 
-def _drawn(frame: np.ndarray, outline: Outline | None, view: View) -> np.ndarray:
-    picture = cv2.cvtColor(view.sample(frame), cv2.COLOR_GRAY2BGR)
+def _drawn(frame: np.ndarray, outline: CavityOutline | None, window: Window) -> np.ndarray:
+    picture = cv2.cvtColor(window.sample(frame), cv2.COLOR_GRAY2BGR)
     if outline:
         for label, contour in outline.regions():
-            draw_line(picture, view.from_frame(contour), COLOURS[label], closed=True)
-        apex, left, right = view.from_frame(outline.keypoints)
+            draw_line(picture, window.from_frame(contour), COLOURS[label], closed=True)
+        apex, left, right = window.from_frame(outline.keypoints)
         draw_line(picture, np.array([apex, (left + right) / 2]), WHITE)
         for x, y in np.rint([apex, left, right]).astype(int).tolist():
             cv2.circle(picture, (x, y), 3, WHITE, cv2.FILLED, cv2.LINE_AA)
     return picture
 
 
-def _write_animation(frames: np.ndarray, result: VentricleResult, view: View, path: Path) -> Path:
+def _write_animation(frames: np.ndarray, result: VentricleResult, window: Window, path: Path) -> Path:
     """Long or fast clips are thinned, and still play at their own speed."""
     times_ms = np.arange(len(frames)) * _UNTIMED_FRAME_MS if result.frame_times_ms is None else result.frame_times_ms
     frame_ms = max(float(np.median(np.diff(times_ms))), 1e-3)
@@ -75,7 +75,7 @@ def _write_animation(frames: np.ndarray, result: VentricleResult, view: View, pa
     rows, palette = result.frame_rows(), _palette()
 
     def animation_frame(frame: int) -> PIL.Image.Image:
-        drawn = _drawn(frames[frame], result.outlines[frame], view)
+        drawn = _drawn(frames[frame], result.outlines[frame], window)
         words = f"frame {frame} {rows[frame]['phase']}"
         return _indexed(with_caption(drawn, [(words, WHITE), *caption_of(result)]), palette)
 
@@ -134,9 +134,9 @@ def volume_chart(result: VentricleResult, size: tuple[int, int]) -> ReportFigure
     )
 
 
-def _write_plot(frames: np.ndarray, result: VentricleResult, view: View, path: Path) -> Path:
+def _write_plot(frames: np.ndarray, result: VentricleResult, window: Window, path: Path) -> Path:
     panels = [
-        with_caption(_drawn(frames[frame], result.outlines[frame], view), [(caption, WHITE)])
+        with_caption(_drawn(frames[frame], result.outlines[frame], window), [(caption, WHITE)])
         for caption, frame in shown_frames(result).items()
     ]
     width, height = 2 * _ANIMATION_PX, max(map(len, panels))

@@ -1,56 +1,54 @@
-"""One image through the networks, the clean-up, the measurements and the checks."""
-
-from __future__ import annotations
+"""Outline, measure and check a left ventricle, frame by frame."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from calipers.core.result import Result
 from calipers.core.task import Pipeline
-from calipers.images import Image, Spacing, to_uint8
+from calipers.images import Image
 from calipers.runtime.model import Model
-from calipers.tasks.left_ventricle import checks
-from calipers.tasks.left_ventricle.inferer import Sighting, look
+from calipers.tasks.left_ventricle.checks import confidence, keypoint_misfit, shape_faults
+from calipers.tasks.left_ventricle.inferer import VentricleInferer
 from calipers.tasks.left_ventricle.measuring import measure_frames, with_beats
-from calipers.tasks.left_ventricle.outlines import trace, tracing_view
 from calipers.tasks.left_ventricle.result import VentricleResult
-from calipers.tasks.left_ventricle.temporal_smoothing import Agreement, steadied
+from calipers.tasks.left_ventricle.settings import Limits, Settings
+from calipers.tasks.left_ventricle.temporal_smoothing import Agreement, smoothed
+from calipers.transforms.keypoint_hull_monai import TraceCavityd
+from calipers.transforms.raster import Raster
 
 _NO_HEART = "no left ventricle in an apical view was found"
+_FRAMES_SAMPLED = 9
 
 
-def run(image: Image, model: Model) -> VentricleResult:
-    limits, pixel_size = model.steps["judge"], image.pixel_shape
-    declined = VentricleResult(status="declined", reason=_NO_HEART, calibration=image.calibration)
-    sighting = look(to_uint8(image.pixels), pixel_size, model)
-    if sighting is None:
-        return declined
-
-    seen = sighting.presence >= limits["decline_below"]
-    agreement = Agreement.of(sighting.logits, seen)
-    sighting = steadied(sighting, agreement)
-    view = tracing_view(sighting.view)
-    outlines = [
-        trace(logits, keypoints, view, pixel_size, model.steps["hull"]) if is_seen else None
-        for logits, keypoints, is_seen in zip(sighting.logits, sighting.keypoints, seen, strict=True)
-    ]
-    found = {frame: outline for frame, outline in enumerate(outlines) if outline}
-    if len(found) < limits["min_found_share"] * len(outlines):
-        return declined
-    sampled = list(found)[:: -(-len(found) // 9)]
-    misfit = np.median([checks.keypoint_misfit(found[at], sighting.keypoints[at], pixel_size) for at in sampled])
-    sureness = np.median([checks.confidence(found[at]) for at in sampled])
-    if misfit > limits["decline_misfit"] or sureness < limits["decline_confidence"]:
-        return declined
+def run(image: Image, model: Model) -> Result:
+    limits = model.settings.judge
+    prepared = model.prepare(image)
+    prediction = model.infer(prepared)
+    seen = prediction.meta["presence"] >= limits.decline_below
+    if not seen.any():
+        return model.task.declined(image, _NO_HEART)
+    agreement = Agreement.of(prediction.values, seen)
+    prediction = smoothed(prediction, agreement)
+    traced = model.trace(prediction, prepared, prepared.input_affine)
+    outlines = [outline if is_seen else None for outline, is_seen in zip(traced, seen, strict=True)]
+    found = [frame for frame, outline in enumerate(outlines) if outline]
+    if not found or len(found) < limits.min_found_share * len(outlines):
+        return model.task.declined(image, _NO_HEART)
+    sampled = found[:: -(-len(found) // _FRAMES_SAMPLED)]
+    misfit = np.median([keypoint_misfit(outlines[frame], prediction, frame) for frame in sampled])
+    sureness = np.median([confidence(prediction, frame) for frame in sampled])
+    if misfit > limits.decline_misfit or sureness < limits.decline_confidence:
+        return model.task.declined(image, _NO_HEART)
 
     result = measure_frames(image, outlines)
     if len(outlines) > 1:
         result = _as_clip(result, agreement)
-    measured = [frame for frame in (result.ed_frame, result.es_frame) if frame is not None] or [sampled[0]]
-    result = replace(result, confidence=float(np.mean([checks.confidence(found[frame]) for frame in measured])))
-    doubts = [doubt for frame in measured for doubt in _doubts(result, sighting, frame, pixel_size, limits)]
-    return result.doubted(*doubts)
+    measured = [frame for frame in (result.ed_frame, result.es_frame) if frame is not None] or found[:1]
+    doubts = [doubt for frame in measured for doubt in _doubts(result, prediction, frame, limits)]
+    mean_confidence = float(np.mean([confidence(prediction, frame) for frame in measured]))
+    return replace(result, confidence=mean_confidence, prediction=prediction).doubted(*doubts)
 
 
 def _as_clip(result: VentricleResult, agreement: Agreement) -> VentricleResult:
@@ -64,18 +62,16 @@ def _as_clip(result: VentricleResult, agreement: Agreement) -> VentricleResult:
     return with_beats(result, cuts)
 
 
-def _doubts(
-    result: VentricleResult, sighting: Sighting, frame: int, pixel_size: Spacing, limits: checks.Limits
-) -> Iterator[str]:
+def _doubts(result: VentricleResult, prediction: Raster, frame: int, limits: Limits) -> Iterator[str]:
     outline, cavity = result.outlines[frame], result.cavities[frame]
     assert outline and cavity
-    if sighting.presence[frame] < limits["review_below"]:
+    if prediction.meta["presence"][frame] < limits.review_below:
         yield "this may not be an apical view of a heart"
-    if checks.keypoint_misfit(outline, sighting.keypoints[frame], pixel_size) > limits["max_misfit"]:
+    if keypoint_misfit(outline, prediction, frame) > limits.max_misfit:
         yield "the apex and the mitral valve do not fit the outline"
-    if checks.confidence(outline) < limits["min_confidence"]:
+    if confidence(prediction, frame) < limits.min_confidence:
         yield "the cavity's border is unclear"
-    yield from checks.shape_faults(outline, cavity, result.frame_shape, limits)
+    yield from shape_faults(outline, cavity, result.frame_shape, limits)
 
 
-PIPELINE = Pipeline(run, dict, object, object)
+PIPELINE = Pipeline(run, Settings, VentricleInferer, TraceCavityd)

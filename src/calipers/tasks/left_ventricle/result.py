@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from calipers.transforms.raster import Raster
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +14,7 @@ from calipers.core.measurement import ML, MM, MM2, PER_MINUTE, PERCENT, PIXELS, 
 from calipers.core.result import Result
 from calipers.core.task import Label
 from calipers.tasks.left_ventricle.beats import Beat
-from calipers.tasks.left_ventricle.outlines import Outline
+from calipers.transforms.cavity_outline import CavityOutline
 from calipers.tasks.left_ventricle.volumes import Cavity
 from calipers.transforms.contour_clicks import evenly_spaced
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
@@ -47,6 +48,7 @@ class VentricleResult(Result):
         cavities: The size of each outline.
         end_diastole: With `end_systole`, the mean cavity over the beats.
         frame_shape: The input's (rows, columns).
+        prediction: The inferer's, from which a click can bring back what the postprocessing dropped.
     """
 
     ef_percent: float | None = measurement(PERCENT, _EF, method=_DISCS, range=(5, 90))
@@ -65,12 +67,13 @@ class VentricleResult(Result):
     length_px: float | None = measurement(PIXELS, _LENGTH)
     confidence: float | None = measurement()
     beats: tuple[Beat, ...] = field(default=(), repr=False)
-    outlines: tuple[Outline | None, ...] = field(default=(), repr=False)
+    outlines: tuple[CavityOutline | None, ...] = field(default=(), repr=False)
     cavities: tuple[Cavity | None, ...] = field(default=(), repr=False)
     end_diastole: Cavity | None = field(default=None, repr=False)
     end_systole: Cavity | None = field(default=None, repr=False)
     frame_times_ms: np.ndarray | None = field(default=None, repr=False)
     frame_shape: tuple[int, ...] = field(default=(), repr=False)
+    prediction: Raster | None = field(default=None, repr=False)
 
     def draw_mask(self) -> np.ndarray | None:
         if not self.outlines:

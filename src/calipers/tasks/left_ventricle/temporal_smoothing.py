@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from calipers.tasks.left_ventricle.beats import turning_points
-from calipers.tasks.left_ventricle.inferer import Sighting
-from calipers.tasks.left_ventricle.outlines import cavity_probability
+from calipers.transforms.raster import Raster
+from calipers.tasks.left_ventricle.checks import cavity_probability
 
 # Smoothing spans this share of a stroke: enough to still the jitter, and too little to blunt its ends.
 _SMOOTHED_SHARE_OF_STROKE = 0.4
@@ -59,7 +59,7 @@ class Agreement:
         )
 
 
-def steadied(sighting: Sighting, agreement: Agreement) -> Sighting:
+def smoothed(prediction: Raster, agreement: Agreement) -> Raster:
     """Fit each logit with a parabola in time (a Savitzky-Golay filter), which keeps the height of the peaks.
 
     The window follows the length of a stroke, so it needs no frame rate. It never spans a cut or a lost frame.
@@ -68,15 +68,15 @@ def steadied(sighting: Sighting, agreement: Agreement) -> Sighting:
     turns = turning_points(areas**1.5) if len(areas) else []
     half = min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 2, _MAX_HALF_WINDOW)
     if half < 2:
-        return sighting
+        return prediction
     basis = np.vander(np.arange(-half, half + 1.0), 3)
     weights, width = (basis @ cv2.invert(basis, flags=cv2.DECOMP_SVD)[1]).astype(np.float32), 2 * half + 1
-    logits, keypoints = sighting.logits.copy(), sighting.keypoints.copy()
+    logits, keypoints = prediction.values.copy(), prediction.meta["keypoints"].copy()
     breaks = np.flatnonzero(~(agreement.dice >= _CUT_BELOW_DICE)) + 1
     for run in np.split(np.arange(len(logits)), breaks):
         for frame in run if len(run) >= width else ():
             start = min(max(frame - half, run[0]), run[-1] + 1 - width)
-            for smooth, raw in ((logits, sighting.logits), (keypoints, sighting.keypoints)):
+            for smooth, raw in ((logits, prediction.values), (keypoints, prediction.meta["keypoints"])):
                 window = raw[start : start + width].reshape(width, -1)
                 smooth[frame] = (weights[frame - start] @ window).reshape(raw.shape[1:])
-    return replace(sighting, logits=logits, keypoints=keypoints)
+    return prediction.with_values(logits, keypoints=keypoints)

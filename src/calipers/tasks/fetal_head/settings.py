@@ -1,0 +1,35 @@
+"""A head bundle's `pipeline#steps`. Shares are of the ellipse's radius, unless they say otherwise."""
+
+from typing import NamedTuple
+
+
+class Zoom(NamedTuple):
+    """A head whose diameter is below this share of the network's view is outlined again from nearer."""
+
+    zoom_below: float
+
+
+class EdgePasses(NamedTuple):
+    """The edge network looks again until it moves the ellipse by less than `settled_within`."""
+
+    max_passes: int
+    settled_within: float
+
+
+class Limits(NamedTuple):
+    """When a head is declined, or sent for review. The first two are the checker's belief."""
+
+    decline_below: float
+    review_below: float
+    max_outside_share: float
+    max_blank_share: float
+    max_misfit: float
+    min_axis_ratio: float
+    min_diameter_px: float
+    max_uncertainty: float = float("inf")
+
+
+class Settings(NamedTuple):
+    outline: Zoom
+    judge: Limits
+    edge: EdgePasses | None = None

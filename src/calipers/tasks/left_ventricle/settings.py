@@ -1,0 +1,31 @@
+"""A ventricle bundle's `pipeline#steps`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Limits(NamedTuple):
+    """When a heart is declined, or sent for review.
+
+    Attributes:
+        decline_below: With `review_below`, the networks' belief that this is an apical view.
+        min_found_share: Of a clip's frames.
+        decline_misfit: With `max_misfit`, how far the keypoints lie from the outline's own, as a share of its length.
+        decline_confidence: With `min_confidence`, the Dice that the network expects of itself.
+    """
+
+    decline_below: float
+    review_below: float
+    min_found_share: float
+    decline_misfit: float
+    max_misfit: float
+    decline_confidence: float
+    min_confidence: float
+    width_to_length: Sequence[float]
+    min_solidity: float
+    max_outside_share: float
+    min_length_px: float
+
+
+class Settings(NamedTuple):
+    judge: Limits

@@ -1,0 +1,109 @@
+"""Telling what a prediction holds, and reading its labels whichever it is.
+
+Values are (frames, channels, rows, columns). Where several channels compete, the first is the background.
+"""
+
+from enum import Enum
+
+import cv2
+import numpy as np
+
+from calipers.errors import CalipersError
+
+_WHITE_FROM = 128  # a mask that was saved as a black-and-white picture
+
+
+class Kind(Enum):
+    """What a prediction holds, by the name that messages give it."""
+
+    LOGITS = "logits"
+    PROBABILITIES = "probabilities"
+    ONE_HOT = "a one-hot mask"
+    LABEL_MAP = "a label map"
+    BLACK_AND_WHITE = "a black-and-white picture"
+    SEPARATE_MASKS = "separate masks or probabilities, whose channels do not add up to one"
+
+
+def kind_of(values: np.ndarray) -> Kind:
+    """What the values are, judged by their range. Those that fit no kind are refused."""
+    lowest = values.min()
+    if lowest < 0:
+        return Kind.LOGITS
+    highest = values.max()
+    if not np.isfinite(highest):
+        raise CalipersError("the prediction holds values that are not numbers")
+    has_channels = values.shape[1] > 1
+    if has_channels and highest <= 1 and np.abs(values.sum(axis=1) - 1).max() > 0.01:
+        return Kind.SEPARATE_MASKS
+    is_whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+    if highest <= 1 and not is_whole:
+        return Kind.PROBABILITIES
+    if highest <= 1 and has_channels:
+        return Kind.ONE_HOT
+    if highest >= _WHITE_FROM and (values == values[:, :1]).all():
+        return Kind.BLACK_AND_WHITE
+    if is_whole and not has_channels:
+        return Kind.LABEL_MAP
+    if lowest > 0 and not is_whole:
+        return Kind.LOGITS
+    found = "a colour picture" if is_whole else "a label map that was blurred or interpolated"
+    raise CalipersError(
+        f"the prediction, from {lowest:g} to {highest:g}, seems to be {found}; "
+        "give logits, probabilities, a one-hot mask or a label map"
+    )
+
+
+def margins(values: np.ndarray, label: int = 1, kind: Kind | None = None) -> np.ndarray:
+    """float32 (frames, rows, columns): above zero where `label` wins, and zero on its sub-pixel edge."""
+    kind = kind or kind_of(values)
+    values = values.astype(np.float32, copy=False)
+    if kind is Kind.LABEL_MAP:
+        return (values[:, 0] == label) - np.float32(0.5)
+    if kind is Kind.SEPARATE_MASKS and values.any():
+        raise CalipersError(f"the prediction is {kind.value}; give one channel, or a softmax with the background first")
+    channels = 1 if kind is Kind.BLACK_AND_WHITE else values.shape[1]
+    if not 1 <= label < max(channels, 2):
+        raise CalipersError(f"the prediction is {kind.value} in {channels} channel(s), and has no label {label}")
+    if kind is Kind.BLACK_AND_WHITE:
+        return values[:, 0] - values.max() / 2
+    if channels == 1:
+        return values[:, 0] if kind is Kind.LOGITS else values[:, 0] - np.float32(0.5)
+    rival = values[:, 0]
+    for other in range(1, channels):
+        if other != label:
+            rival = np.maximum(rival, values[:, other])
+    return values[:, label] - rival
+
+
+def label_map(values: np.ndarray, kind: Kind | None = None) -> np.ndarray:
+    """uint8 (frames, rows, columns): the label that wins at each pixel."""
+    kind = kind or kind_of(values)
+    if kind is Kind.LABEL_MAP:
+        return values[:, 0].astype(np.uint8)
+    if values.shape[1] <= 2 or kind in (Kind.BLACK_AND_WHITE, Kind.SEPARATE_MASKS):
+        return (margins(values, 1, kind) > 0).view(np.uint8)
+    return values.argmax(axis=1).astype(np.uint8)
+
+
+def one_hot(labels: np.ndarray, channels: int) -> np.ndarray:
+    """float32 (frames, channels, rows, columns) from a label map."""
+    return (labels[:, None] == np.arange(channels)[:, None, None]).astype(np.float32)
+
+
+def smooth_scores(values: np.ndarray, channels: int) -> np.ndarray:
+    """Competing channels to trace contours in. A hard mask gets up to `channels`, blurred to lose its staircase."""
+    kind = kind_of(values)
+    if kind in (Kind.LOGITS, Kind.PROBABILITIES):
+        if values.shape[1] > 1:
+            return values.astype(np.float32, copy=False)
+        margin = margins(values, 1, kind)
+        return np.stack([np.zeros_like(margin), margin], axis=1)
+    labels = label_map(values, kind)
+    scores = one_hot(labels, channels if labels.max() > 1 else 2)
+    for plane in scores.reshape(-1, *scores.shape[2:]):
+        plane[:] = cv2.GaussianBlur(plane, (3, 3), 0.7)
+    return scores
+
+
+def sigmoid(logits: np.ndarray | float) -> np.ndarray:
+    return (1 + np.tanh(np.asarray(logits) / 2)) / 2
