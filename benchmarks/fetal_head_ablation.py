@@ -9,7 +9,6 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ import numpy as np
 from calipers.bundles.bundle import Bundle
 from calipers.core.scores import mean_with_interval
 from calipers.runtime.model import Model
+from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
 from calipers.tasks.fetal_head.evaluation import score_case
 
@@ -51,7 +51,10 @@ def train_arm(data, work, arm, seed, extra):
         "train#dataset#augmentation": "paper",
         "train#objective#checker_from": None,
         "saver#weight_bits": 8,
-        "saver#inference_changes": {"pipeline#networks#outline#input_shape": [1, *SIZES[bundle]]},
+        "saver#inference_changes": {
+            "pipeline#networks#outline#input_shape": [1, *SIZES[bundle]],
+            "inferer#spatial_size": SIZES[bundle][::-1],
+        },
     }
     command = [sys.executable, "-m", "calipers", "train", "fetal-head", data, "--out", work / f"{arm}_{seed}"]
     command += ["--model", bundle, "--recipe", "scratch", "--epochs", str(EPOCHS)]
@@ -63,11 +66,10 @@ def train_arm(data, work, arm, seed, extra):
 def scores(folder, cases, dbscan=True):
     """Dice and absolute HC error of each case. Nothing is declined, so that only the outline is compared."""
     bundle = Bundle.read(folder)
-    pipeline = json.loads(json.dumps(bundle.pipeline))
-    pipeline["steps"]["judge"]["decline_below"] = 0
-    if not dbscan:
-        pipeline["steps"]["outline"]["dbscan"] = None
-    model = Model(replace(bundle, pipeline=pipeline))
+    steps = bundle.inference["postprocessing"]["transforms"]
+    kept = [step for step in steps if dbscan or not step["_target_"].endswith("CleanBoundaryd")]
+    changes = {"pipeline#steps#judge#decline_below": 0, "postprocessing#transforms": kept}
+    model = Model(get_task("fetal-head"), bundle.changed(changes))
     rows = [score_case(case, model)[0] for case in cases]
     # Finding no ellipse counts as an error of the whole circumference.
     return [(row["dice_percent"], row.get("hc_abs_error_mm", row["reference_hc_mm"])) for row in rows]

@@ -17,8 +17,8 @@ from calipers.runtime.model import Model
 from calipers.tasks.left_ventricle import TASK
 from calipers.tasks.left_ventricle.cases import read_case
 from calipers.tasks.left_ventricle.evaluation import held_out_cases
-from calipers.tasks.left_ventricle.inferer import look
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter, size_filter
+from calipers.transforms.predictions import margins
 from calipers.transforms.ventricle_keypoints import CAVITY, keypoints_from_mask
 
 MIN_AREA_PX = 200  # the paper does not give its threshold
@@ -53,12 +53,13 @@ def main():
         for case in cases:
             image, (labels,) = read_case(case)
             spacing_mm = image.calibration.spacing_mm
-            sighting, true_keypoints = look(image.pixels, spacing_mm, model), keypoints_from_mask(labels, spacing_mm)
-            view, mask = sighting.view, sighting.logits[0, ..., 0] > 0
+            prediction, true_keypoints = model.infer(model.prepare(image)), keypoints_from_mask(labels, spacing_mm)
+            view, mask = prediction.window_on(prediction.input_affine), margins(prediction.values)[0] > 0
+            keypoints = view.to_frame(prediction.meta["keypoints"][0])
             truth = view.sample(np.float32(labels == CAVITY)) > 0.5
-            errors_mm.append(np.linalg.norm((sighting.keypoints[0] - true_keypoints) * spacing_mm, axis=1))
+            errors_mm.append(np.linalg.norm((keypoints - true_keypoints) * spacing_mm, axis=1))
             in_pieces += cv2.connectedComponents(mask.astype(np.uint8))[0] > 2
-            for arm, cleaned in arms(mask, *map(view.from_frame, (sighting.keypoints[0], true_keypoints))).items():
+            for arm, cleaned in arms(mask, *map(view.from_frame, (keypoints, true_keypoints))).items():
                 scores[arm].append(metrics(cleaned, truth))
 
         print(f"{name}: {in_pieces} of {len(cases)} in pieces; keypoint error {np.mean(errors_mm):.1f} mm")

@@ -16,8 +16,8 @@ import onnxruntime
 import openvino
 
 from calipers.runtime.export import export_graphs
-from calipers.runtime.int8 import in_int8, network_inputs
-from calipers.runtime.model import Model
+from calipers.runtime.int8 import in_int8
+from calipers.runtime.model import Model, network_inputs
 from calipers.tasks import get_task
 
 CALIBRATION_CALLS = 60
@@ -51,8 +51,6 @@ def main():
         name: each[:: len(each) // CALIBRATION_CALLS + 1]
         for name, each in network_inputs(model, arguments.calibration).items()
     }
-    for network in model.bundle.pipeline["networks"].values():
-        network.pop("int8_with_weights", None)
     graphs = export_graphs(model.bundle)
     with tempfile.TemporaryDirectory() as temporary:
         makers = {

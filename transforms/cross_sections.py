@@ -1,8 +1,6 @@
 """Cutting a network's input out of a volume.
 
 A volume here is (z, y, x): towards the head, the patient's back and the patient's left. Positions are millimetres
-from functools import cached_property
-from calipers.transforms.raster import Raster
 from the centre of its first voxel, and a place in a slice is the complex number x + iy.
 """
 
@@ -10,9 +8,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
+
+from calipers.transforms.raster import Raster
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ Points are (x, y): x right, y down, zero at the centre of the first pixel.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from calipers.errors import CalipersError
+from calipers.images import voxel_sizes
 from calipers.transforms.cavity_outline import CavityOutline, trace_cavity
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter
 from calipers.transforms.predictions import Kind, kind_of, label_map, margins, one_hot, smooth_scores
 from calipers.transforms.raster import Raster, as_array
-from calipers.images import voxel_sizes
 from calipers.transforms.step import Data, Step, companion
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY
 
@@ -43,7 +43,9 @@ class KeypointTriangleFilterd(Step):
         if kind is Kind.SEPARATE_MASKS:
             return np.hstack([self._filtered(channel, keypoints) for channel in np.hsplit(values, values.shape[1])])
         inside = margins(values, self.label, kind) > 0
-        dropped = inside & ~np.stack([keypoint_triangle_filter(*frame) for frame in zip(inside, keypoints, strict=True)])
+        dropped = inside & ~np.stack(
+            [keypoint_triangle_filter(*frame) for frame in zip(inside, keypoints, strict=True)]
+        )
         if not dropped.any():
             return values
         filtered = values.copy()

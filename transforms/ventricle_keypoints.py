@@ -6,12 +6,12 @@ is turned to the top, then the other. Mirroring an image therefore swaps the roo
 
 from __future__ import annotations
 
-from calipers.images import Spacing
-from calipers.transforms.windows import Window
 import cv2
 import numpy as np
 
+from calipers.images import Spacing
 from calipers.transforms.contours import subpixel_contour
+from calipers.transforms.windows import Window
 
 CAVITY, MYOCARDIUM, ATRIUM = 1, 2, 3
 # In a close window the apex is at the top. These are shares of its height: the ventricle's length, and how far

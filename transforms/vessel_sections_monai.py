@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from calipers.errors import CalipersError
+from calipers.images import voxel_sizes
 from calipers.transforms.predictions import Kind, kind_of, label_map, sigmoid
 from calipers.transforms.raster import Raster
-from calipers.images import voxel_sizes
 from calipers.transforms.step import Data, Step
 from calipers.transforms.vessel_sections import LUMEN, Section, paint_sections, trace_sections
 

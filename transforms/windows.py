@@ -6,13 +6,13 @@ Points are (x, y), zero at the centre of the first pixel.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
-from calipers.images import Spacing
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
+from calipers.images import Spacing
 from calipers.transforms.ellipse import Ellipse, unit_circle
 
 # A level is read at steps of up to this many of its pixels; ultrasound is smooth at that scale.
@@ -24,7 +24,7 @@ STRIP_OVERSAMPLING = 2
 
 
 class Window(NamedTuple):
-    """Part of a frame, resampled. `matrix` (2, 3) takes a point of the window to the frame; `shape` is (rows, columns)."""
+    """Part of a frame, resampled. `matrix` (2, 3) takes its points to the frame; `shape` is (rows, columns)."""
 
     matrix: np.ndarray
     shape: tuple[int, ...]

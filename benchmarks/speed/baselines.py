@@ -68,11 +68,12 @@ def stock_seconds(task_name):
 
 def eager_seconds(task_name, bundle_name, folder):
     """Seconds for one file in the bundle's own networks under eager PyTorch, with nothing else counted."""
-    from calipers.runtime.model import torch_runner
+    from calipers.bundles.weights import load_network
+    from calipers.runtime.networks import torch_runner
 
     task = get_task(task_name)
     bundle, calls = task.bundle(bundle_name), _network_calls(task, bundle_name, find_inputs(folder)[0])
-    predict = torch_runner(bundle, "cpu")
+    predict = torch_runner(load_network(bundle))
     return median_seconds(lambda: [predict(*call) for call in calls if call[0] != "checker"], 5)
 
 

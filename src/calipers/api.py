@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from calipers.transforms.raster import Raster
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -15,6 +14,7 @@ from calipers.core.result import Result
 from calipers.images import Image, read_image
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
+from calipers.transforms.raster import Raster
 
 if TYPE_CHECKING:
     from calipers.tasks.fetal_head.result import HeadResult

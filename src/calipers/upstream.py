@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
-import traceback
-from collections.abc import Mapping, Sequence
-from typing import Any
-from calipers.errors import CalipersError
 import os
 import sys
+import traceback
 import warnings
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+from calipers.errors import CalipersError
 
 
 def quiet_pydicom() -> None:
@@ -106,6 +106,8 @@ class DicomFolderClient:
     def transfer_syntax(self, *uids: str) -> str:
         """An instance's, by its three UIDs. The client sends frames as they are stored, and does not say how."""
         return self._thread.submit(lambda: self._client()._db_manager.get_instance_info(*uids)[1]).result()
+
+
 def pydicom_reader_axes(shape: Sequence[int], meta: Mapping[str, Any]) -> str:
     """MONAI 1.6's PydicomReader loads a clip as (rows, frames, columns), and takes colour for a spatial axis.
 

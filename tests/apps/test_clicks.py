@@ -15,10 +15,10 @@ from calipers.tasks.carotid_wall.result import CarotidResult
 from calipers.tasks.fetal_head import annotation as head
 from calipers.tasks.fetal_head.measuring import measure_ellipse
 from calipers.tasks.left_ventricle import annotation as ventricle
-from calipers.tasks.left_ventricle.outlines import trace
 from calipers.tasks.left_ventricle.result import VentricleResult
+from calipers.transforms import KeypointTriangleFilterd, TraceCavityd
 from calipers.transforms.ellipse import Ellipse
-from calipers.transforms.ventricle_views import View
+from calipers.transforms.raster import Raster
 
 SIDE = 200
 IMAGE = Image.from_array(np.zeros((SIDE, SIDE), np.uint8), 0.5)
@@ -33,9 +33,10 @@ def clicks_at(inside, outside=()):
 
 
 def ventricle_result(cavity):
-    logits = np.where(cavity, 4, -4).astype(np.float32)[..., None]
-    outline = trace(logits, KEYPOINTS, View.whole((SIDE, SIDE), (1, 1), SIDE), (1, 1), hull=False)
-    return VentricleResult(status="ok", outlines=(outline,))
+    logits = np.where(cavity, 4, -4).astype(np.float32)
+    prediction = Raster.of(IMAGE).with_values(np.array([[0 * logits, logits]]), keypoints=KEYPOINTS)
+    outlines = TraceCavityd("pred").trace(KeypointTriangleFilterd("pred").apply(prediction, {}), prediction.affine)
+    return VentricleResult(outlines=tuple(outlines), prediction=prediction)
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -9,7 +9,6 @@ from calipers.tasks.carotid_wall import TASK
 from calipers.tasks.carotid_wall.following import Follower
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.pipeline import find_and_measure
-from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.cross_sections import AxialVolume, View, standardise
 
 
@@ -18,11 +17,12 @@ def follow_middle(pipe):
     volume = AxialFrame.of(tube_scan([pipe], size_mm=(60, 32, 32), noise=0.02)[0]).volume
     model, calls = Model(TASK, TASK.bundle()), []
 
-    def predict(network, batch):
+    def counted(network, batch, predict=model.predict):
         calls.append(network)
-        return model.predict(network, batch)
+        return predict(network, batch)
 
-    (chain,) = Follower(volume, predict, Settings.read(model.steps)).follow(5, volume.middle)
+    model.predict = counted
+    (chain,) = Follower(volume, model).follow(5, volume.middle)
     return chain, len(calls)
 
 

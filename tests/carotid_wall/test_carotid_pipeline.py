@@ -109,8 +109,7 @@ def test_a_seed_in_plain_tissue_is_declined():
 
 
 def test_a_model_that_has_seen_real_scans_can_pass():
-    model = Model(TASK)
-    model.bundle = replace(model.bundle, pipeline={"steps": {**model.steps, "simulation_only": False}})
+    model = Model(TASK, TASK.bundle().changed({"pipeline#steps#simulation_only": False}))
     assert find_and_measure(tube_scan(PAIR)[0], model).status == "ok"
 
 

@@ -17,14 +17,13 @@ from calipers.phantoms.neck_shapes import Grid, Tube, union
 from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall import TASK
 from calipers.tasks.carotid_wall.cases import read_case
-from calipers.tasks.carotid_wall.settings import Settings
 from calipers.tasks.cases import cases_for
 from calipers.training.carotid_wall.examples import CarotidExamples
 from calipers.training.carotid_wall.labelled import section_samples, wide_samples
 from calipers.training.recipes import train_bundle
 from calipers.transforms.vessel_sections_monai import NestedContourLabelsd
 
-STEPS = Settings.read(TASK.bundle().pipeline["steps"])
+STEPS = TASK.bundle().build("inferer")
 
 
 @pytest.fixture(scope="module")

@@ -126,8 +126,8 @@ def test_windows_and_strips_keep_geometry_at_every_level(scale):
     pyramid = Pyramid(
         np.clip(128 + 300 * (1 - radii(ellipse, 260 * scale, 320 * scale)), 0, 255).round().astype(np.uint8)
     )
-    window = Window.whole(pyramid.shape, 128, 160)
-    found = fit_region(pyramid.window(window) - 128 / 255).ellipse.scaled(window.step_px, window.origin)
+    window = Window.whole((260 * scale, 320 * scale), (128, 160))
+    found = fit_region(pyramid.window(window) - 128 / 255).ellipse.transformed(window.matrix)
     assert_same(found, ellipse, 0.15 * scale)
     expected = np.tile(128 + 300 * (1 - strip_radii(64)), (128, 1))
     assert pyramid.strip(ellipse, 128, 64) * 255 == pytest.approx(expected, abs=1.5)

@@ -12,7 +12,8 @@ import calipers
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, find_bundle
 from calipers.bundles.weights import build_network, load_network, save_weights
 from calipers.phantoms.fetal_head import random_head
-from calipers.runtime.model import Model, torch_runner
+from calipers.runtime.model import Model
+from calipers.runtime.networks import torch_runner
 from calipers.tasks import get_task, task_names
 
 TASKS = [get_task(name) for name in task_names()]
@@ -92,7 +93,7 @@ def test_the_configs_have_monai_s_workflow_properties(name, root):
 @every_bundle
 def test_the_graphs_agree_with_torch(name):
     bundle = find_bundle(name)
-    model, in_torch = Model(get_task(bundle.task), bundle), torch_runner(bundle, "cpu")
+    model, in_torch = Model(get_task(bundle.task), bundle), torch_runner(load_network(bundle))
     for network in set(bundle.pipeline["networks"]) - set(bundle.int8_networks):
         shape = [side or 64 for side in model.input_shape(network)]
         batch = np.resize(random_head(0, *shape[-2:])[0] / np.float32(255), (1, *shape))

@@ -15,8 +15,7 @@ from calipers.tasks.cases import cases_for
 from calipers.tasks.left_ventricle.cases import read_case
 from calipers.training.left_ventricle.examples import VentricleExamples
 from calipers.training.left_ventricle.objectives import PartialLabelLoss
-from calipers.transforms.ventricle_keypoints import keypoints_from_mask
-from calipers.transforms.ventricle_views import View
+from calipers.transforms.ventricle_keypoints import close_window, keypoints_from_mask
 
 SCANNER = Scanner(shape=(240, 288), spacing_mm=0.7)
 
@@ -90,7 +89,7 @@ def test_keypoints_follow_their_masks_through_augmentation(examples, view):
 
 def test_training_and_inference_see_the_same_close_view(examples):
     _, (mask,) = read_case(examples.data[0])
-    view = View.close(keypoints_from_mask(mask), (0.7, 0.7), (224, 160)).resized((112, 80))
+    view = close_window(keypoints_from_mask(mask), (0.7, 0.7), (224, 160)).resized((112, 80))
     trained_on = examples.batch(torch.tensor([0]), False)["close_labels"][0, 0].numpy()
     assert np.abs(view.sample(np.float32(mask == 1)) - trained_on).mean() < 0.004
 

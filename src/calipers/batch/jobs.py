@@ -48,7 +48,7 @@ class Plan:
 
     def model_digest(self) -> str:
         bundle = self.bundle
-        return digest(self.version, bundle.name, self.weights_sha256, bundle.pipeline, bundle.network_def, self.device)
+        return digest(self.version, bundle.name, self.weights_sha256, bundle.design_sha256, self.device)
 
 
 class Job(NamedTuple):

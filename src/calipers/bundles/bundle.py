@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +81,14 @@ class Bundle:
         if name not in self.inference:
             raise CalipersError(f"{self.name}'s inference.json has no {name}")
         return build(self.inference, name, self.folder)
+
+    def changed(self, changes: Config) -> Bundle:
+        """This bundle with other values in its inference.json, by paths such as "inferer#side". No file changes."""
+        inference = copy.deepcopy(self.inference)
+        for path, value in changes.items():
+            *parents, last = (int(part) if part.isdigit() else part for part in path.split("#"))
+            reduce(operator.getitem, parents, inference)[last] = value  # type: ignore[index, arg-type]
+        return replace(self, inference=inference)
 
     def check_keys(self) -> None:
         """Refuse an item that nothing reads: it may be a misspelling, whose author believes that it acts."""

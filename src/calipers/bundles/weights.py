@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from calipers.bundles.configs import build
 import io
 import pickle
 import zipfile
@@ -11,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from monai.bundle import ConfigParser
 from torch import Tensor, nn
 
 from calipers.bundles.bundle import Bundle
+from calipers.bundles.configs import build
 from calipers.errors import CalipersError
 from calipers.files import replacing
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
-from calipers.tasks import get_task
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
+
+from calipers.tasks import get_task
 
 
 def add_options(parser: ArgumentParser) -> None:

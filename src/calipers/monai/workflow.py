@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import torch
-from torch import nn
-from tempfile import TemporaryDirectory
-from calipers.bundles.weights import load_weights, read_weights
-from calipers.upstream import running_workflow
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import torch
 from monai.data import Dataset
-from monai.inferers import Inferer
+from torch import nn
 
 from calipers.batch.run import Settings, list_inputs, measure_batch
 from calipers.bundles.bundle import Bundle
-from calipers.core.result import Result
+from calipers.bundles.weights import load_weights, read_weights
 from calipers.errors import CalipersError
 from calipers.evaluation.comparison import evaluate_models, format_comparison
-from calipers.images import Image
 from calipers.outputs.saving import parse_save
-from calipers.runtime.model import Model
 from calipers.tasks import get_task
+from calipers.upstream import running_workflow
 
 
 def configured_bundle(bundle_root: str) -> Bundle:
@@ -88,7 +83,9 @@ class BatchEvaluator:
     def _with_present_weights(self, folder: Path) -> Bundle:
         """A caller may have loaded other weights into the network since the workflow was initialised."""
         stored, present = read_weights(self.bundle.weights_path), self.network.state_dict()
-        if all(name in stored and tensor.cpu().equal(stored[name].to(tensor.dtype)) for name, tensor in present.items()):
+        if all(
+            name in stored and tensor.cpu().equal(stored[name].to(tensor.dtype)) for name, tensor in present.items()
+        ):
             return self.bundle
         torch.save(present, folder / "model.pt")
         return replace(self.bundle, weights_path=folder / "model.pt")

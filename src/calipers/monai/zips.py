@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
-from calipers.tasks import get_task
-from calipers.runtime.model import sample_inputs
 import json
 import re
 import zipfile
 from collections.abc import Iterable
+from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
 
@@ -16,6 +14,8 @@ from calipers import __version__
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, shipped_names
 from calipers.files import json_bytes, replacing
 from calipers.runtime.graphs import graph_files
+from calipers.runtime.model import sample_inputs
+from calipers.tasks import get_task
 
 Files = dict[str, bytes]
 
@@ -41,7 +41,10 @@ def write_archive(bundle: Bundle, path: Path) -> None:
     )
     files = {name: content for name, content in files.items() if not name.startswith(f"{_CODE_FOLDER}/")}
     files |= {f"configs/{stem}.json": json_bytes(config) for stem, config in bundle.configs.items()}
-    files |= {f"models/{name}": content for name, content in graph_files(bundle, partial(sample_inputs, get_task(bundle.task), bundle)).items()}
+    files |= {
+        f"models/{name}": content
+        for name, content in graph_files(bundle, partial(sample_inputs, get_task(bundle.task), bundle)).items()
+    }
     files |= _read(bundle.folder, ["models/model.pt"]) | _code() | _starting_bundles(files)
     for name in files.keys() & {"configs/inference.json", "configs/train.json", "configs/evaluate.json"}:
         files[name] = json_bytes({"code": "$import scripts.use_calipers"} | json.loads(files[name]))

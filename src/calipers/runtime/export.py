@@ -16,9 +16,6 @@ from torch import nn
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.weights import load_network
 from calipers.runtime.int8 import in_int8
-from calipers.runtime.model import Model
-from calipers.samples import sample_folder
-from calipers.tasks import get_task
 
 _OPSET = 17
 _FREE_AXIS_EXAMPLE = 64

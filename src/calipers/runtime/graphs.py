@@ -7,11 +7,11 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
-from calipers.bundles.configs import items_needed
 from pathlib import Path
+from typing import Any
 
 from calipers.bundles.bundle import Bundle
+from calipers.bundles.configs import items_needed
 from calipers.files import json_bytes, write_bytes
 
 INDEX_NAME = "graphs.json"

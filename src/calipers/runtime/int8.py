@@ -11,9 +11,6 @@ import numpy as np
 import onnxruntime
 from onnxruntime import quantization
 
-from calipers.images import find_inputs, read_image
-from calipers.runtime.model import Model
-
 
 class _Batches(quantization.CalibrationDataReader):
     def __init__(self, batches: Iterable[np.ndarray]) -> None:

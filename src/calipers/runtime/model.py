@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -167,13 +168,17 @@ def _mask_of(prediction: Raster) -> np.ndarray:
 
 
 def sample_inputs(task: Task, bundle: Bundle) -> dict[str, list[np.ndarray]]:
-    """What each network is given while the task's samples are measured. int8 takes its ranges from these.
+    """The `network_inputs` of the task's samples, from which int8 takes its ranges.
 
     A graph is cached by its weights, so the steps are those that ship with the weights, and not a user's edit of them.
     """
     shipped = (task.bundle(name) for name in task.bundles if (task.bundle_folder / name / "configs").is_dir())
     original = next((each for each in shipped if each.weights_sha256 == bundle.weights_sha256), bundle)
-    model = Model(task, original, device=_TORCH_ON_CPU)
+    return network_inputs(Model(task, original, device=_TORCH_ON_CPU), sample_folder(task.name))
+
+
+def network_inputs(model: Model, folder: Path) -> dict[str, list[np.ndarray]]:
+    """What each network is given while the images in `folder` are measured."""
     inputs: dict[str, list[np.ndarray]] = {}
     predict = model.predict
 
@@ -182,6 +187,7 @@ def sample_inputs(task: Task, bundle: Bundle) -> dict[str, list[np.ndarray]]:
         return predict(network, batch)
 
     model.predict = record
-    for path in find_inputs(sample_folder(task.name), task.reads_series):
+    for path in find_inputs(folder, model.task.reads_series):
         model.measure(read_image(path))
+    model.predict = predict
     return inputs

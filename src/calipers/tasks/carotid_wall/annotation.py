@@ -13,7 +13,6 @@ from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall.following import Follower, prepared_volume
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.result import SIDES, CarotidResult
-from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.vessel_branches import Chains
 from calipers.transforms.vessel_sections import LUMEN, WALL, Section
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from calipers.tasks.carotid_wall.geometry import AxialFrame
 from collections import defaultdict, deque
 from itertools import pairwise
 
 import numpy as np
 
 from calipers.runtime.model import Model
-from calipers.tasks.carotid_wall.settings import Settings
+from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_branches import Chains, link_sections
-from calipers.transforms.vessel_sections import Section, trace_sections
+from calipers.transforms.vessel_sections import Section
 
 MOST_VESSELS_IN_A_SLICE = 3
 SEED_TOLERANCE_MM = 2.0  # A seed this far outside a wall still means that vessel.

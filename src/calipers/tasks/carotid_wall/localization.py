@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from calipers.tasks.carotid_wall.lumen_map import THREADS, LumenMap
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall.following import Follower
+from calipers.tasks.carotid_wall.lumen_map import THREADS, LumenMap
 from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_branches import Chains, mean_x
@@ -63,7 +62,9 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, model: Model) -> list[C
     return sorted(arteries, key=mean_x)
 
 
-def _contralateral(artery: Chains, lumens: LumenMap, follow: Callable[[Seed], Chains], settings: Settings) -> list[Chains]:
+def _contralateral(
+    artery: Chains, lumens: LumenMap, follow: Callable[[Seed], Chains], settings: Settings
+) -> list[Chains]:
     """A lone artery's match across the neck, if there is one. The locator may take a small carotid for a vertebral."""
     across = abs(lumens.places.real - mean_x(artery)) > 1.5 * settings.least_apart_mm
     evidence = lumens.persistence() * across * ~lumens.near(artery, 3.0)

@@ -76,5 +76,3 @@ def _gather(probability: np.ndarray) -> np.ndarray:
     for level in range(1, len(total)):
         total[level] += _MEMORY * cv2.dilate(total[level - 1], np.ones((3, 3), np.uint8))
     return total
-
-

@@ -26,9 +26,7 @@ def measure_outline(image: Image, mask: np.ndarray) -> CarotidResult:
     doubts = geometry_doubts(carotids, frame)
     traced = sum(section.outer_area for section in walled) / np.prod(frame.spacing_mm[1:]) / np.count_nonzero(mask)
     if traced < 0.98:
-        doubts.append(
-            f"{1 - traced:.0%} of the mask is a wall with no lumen or a lumen with no wall, and was left out"
-        )
+        doubts.append(f"{1 - traced:.0%} of the mask is a wall with no lumen or a lumen with no wall, and was left out")
     return CarotidResult.of(frame, carotids, doubts)
 
 

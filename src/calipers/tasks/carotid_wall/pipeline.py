@@ -11,15 +11,15 @@ from calipers.images import Image
 from calipers.tasks.carotid_wall.checks import model_doubts
 from calipers.tasks.carotid_wall.following import Follower, prepared_volume
 from calipers.tasks.carotid_wall.geometry import AxialFrame
+from calipers.tasks.carotid_wall.inferer import CarotidInferer
 from calipers.tasks.carotid_wall.localization import find_carotids
 from calipers.tasks.carotid_wall.lumen_map import THREADS, LumenMap
-from calipers.tasks.carotid_wall.inferer import CarotidInferer
-from calipers.transforms.vessel_sections_monai import NestedContourLabelsd
 from calipers.tasks.carotid_wall.measuring import measure_sides
 from calipers.tasks.carotid_wall.result import CarotidResult
 from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.vessel_branches import Chains, group_by_side, mean_x
 from calipers.transforms.vessel_sections import Section
+from calipers.transforms.vessel_sections_monai import NestedContourLabelsd
 
 if TYPE_CHECKING:
     from calipers.runtime.model import Model

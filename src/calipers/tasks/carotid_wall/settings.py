@@ -1,10 +1,6 @@
 """A carotid bundle's `pipeline#steps`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
-
-from calipers.transforms.cross_sections import View
 
 
 class Settings(NamedTuple):

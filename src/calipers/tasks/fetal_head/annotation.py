@@ -10,7 +10,7 @@ import numpy as np
 from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice, mask_or_empty, on_frame
 from calipers.images import Image, to_uint8
 from calipers.runtime.model import Model
-from calipers.tasks.fetal_head.outline import find_outline
+from calipers.tasks.fetal_head.localization import find_head
 from calipers.tasks.fetal_head.result import HeadResult
 from calipers.transforms.contour_clicks import POINT_COUNT, bend_contour, like_an_ellipse
 from calipers.transforms.ellipse import Ellipse, fit_ellipse
@@ -56,8 +56,8 @@ def _starting_ellipse(image: Image, model: Model, result: HeadResult, clicks: Cl
     """The model's ellipse if the clicks are about it; otherwise what it finds around them, or a circle."""
     ellipse, inside = result.ellipse, clicks.inside[:, :2]
     if ellipse is None or (result.frame or 0) != clicks.frame:
-        outline = find_outline(image, clicks.frame, model) if len(inside) or ellipse else None
-        ellipse = outline.ellipse if outline else None
+        head = find_head(image, clicks.frame, model) if len(inside) or ellipse else None
+        ellipse = head.ellipse if head else None
     if not len(inside):
         denied = ellipse is not None and (ellipse.relative_radii(clicks.outside[:, :2]) < 0.25).any()
         return None if denied else ellipse
@@ -67,8 +67,8 @@ def _starting_ellipse(image: Image, model: Model, result: HeadResult, clicks: Cl
     for share in _SEARCH_SHARES:
         side = max(round(min(image.pixels.shape[1:]) * share), 16)
         window = cv2.getRectSubPix(to_uint8(image.pixels[clicks.frame]), (side, side), tuple(centre.tolist()))
-        if outline := find_outline(replace(image, pixels=window[None]), 0, model):
-            found = outline.ellipse.scaled(1.0, centre - (side - 1) / 2)
+        if head := find_head(replace(image, pixels=window[None]), 0, model):
+            found = head.ellipse.scaled(1.0, centre - (side - 1) / 2)
             if found.relative_radii(inside).min() < 1:
                 return found
     radius = max(0.1 * min(image.pixels.shape[1:]), 1.2 * float(np.linalg.norm(inside - centre, axis=1).max()))

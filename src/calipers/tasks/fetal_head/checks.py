@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from calipers.images import Image
 from calipers.tasks.fetal_head.localization import Candidate
-from calipers.tasks.fetal_head.settings import Limits
 from calipers.tasks.fetal_head.result import HeadResult
+from calipers.tasks.fetal_head.settings import Limits
 from calipers.transforms.ellipse import Ellipse, unit_circle
 
 _DIRECTIONS = unit_circle(120)

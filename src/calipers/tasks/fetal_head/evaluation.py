@@ -19,8 +19,8 @@ from calipers.runtime.model import Model
 from calipers.tables.writing import write_table
 from calipers.tasks.fetal_head.cases import read_case
 from calipers.tasks.fetal_head.growth import hadlock_age_days
+from calipers.tasks.fetal_head.localization import find_head
 from calipers.tasks.fetal_head.measuring import measure_ellipse
-from calipers.tasks.fetal_head.outline import find_outline
 from calipers.tasks.fetal_head.result import HeadResult
 from calipers.transforms.ellipse import Ellipse
 
@@ -97,7 +97,7 @@ def _ellipse_mm(case: Case, result: HeadResult, model: Model) -> Ellipse | None:
     """The challenge wants a row for every image, so a declined one gives its best guess."""
     if result.ellipse is None:
         image = read_case(case)[0]
-        if outline := find_outline(image, 0, model):
+        if outline := find_head(image, 0, model):
             result = measure_ellipse(image, outline.ellipse)
     return result.ellipse.scaled(result.spacing_mm) if result.ellipse and result.spacing_mm else None
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
 from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, on_frame
-from calipers.images import Image, to_uint8
+from calipers.images import Image
 from calipers.runtime.model import Model
-from dataclasses import replace
-from calipers.transforms.raster import Raster
-from calipers.transforms.cavity_outline import CavityOutline, cavity_margin, enlarged
 from calipers.tasks.left_ventricle.result import VentricleResult
+from calipers.transforms.cavity_outline import CavityOutline, cavity_margin, enlarged
 from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, local
 from calipers.transforms.contours import fill_contour, subpixel_contour
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter
+from calipers.transforms.raster import Raster
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
 
 # How far along each label's contour a click reaches. The myocardium's runs round both of its faces.

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 
-from calipers.images import Spacing
+from calipers.tasks.left_ventricle.settings import Limits
+from calipers.tasks.left_ventricle.volumes import Cavity
 from calipers.transforms.cavity_outline import CavityOutline, cavity_margin
 from calipers.transforms.predictions import sigmoid
 from calipers.transforms.raster import Raster
-from calipers.tasks.left_ventricle.settings import Limits
-from calipers.tasks.left_ventricle.volumes import Cavity
 from calipers.transforms.ventricle_keypoints import long_axis
 
 

@@ -72,7 +72,7 @@ class TwoLooksInferer(VentricleInferer):
         spatial_size: The outliner's input, as (x, y).
         give_up_below: With less belief in a heart than this, the prediction is all background.
         reframe_beyond: A clip is outlined again if the keypoints moved by more than this share of its length.
-        still_zooms: A still has no neighbours to be smoothed with, so it is averaged over these and their mirror images.
+        still_zooms: A still has no neighbours to be smoothed with, so it is averaged over these, and mirrored.
     """
 
     locator_side: int
@@ -85,7 +85,7 @@ class TwoLooksInferer(VentricleInferer):
         shape, count = (self.spatial_size[1], self.spatial_size[0]), len(frames)
         located = self._locate(frames, pixel_size, predict)
         if located is None:
-            background = np.broadcast_to(np.float32([9, -9, -9, -9])[:, None, None], (count, 4, 2, 2))
+            background = np.broadcast_to(np.array([9, -9, -9, -9], np.float32)[:, None, None], (count, 4, 2, 2))
             nothing = _Answer(background, np.zeros((count, 3, 2)), np.full(count, -np.inf))
             return nothing, Window.whole(frames.shape[1:], shape, pixel_size)
         keypoints, presence_logit = located

@@ -10,9 +10,9 @@ import numpy as np
 
 from calipers.images import Image
 from calipers.tasks.left_ventricle.beats import Beat, find_beats, most_convincing
-from calipers.transforms.cavity_outline import CavityOutline
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns, mean_cavity, measure_contour
+from calipers.transforms.cavity_outline import CavityOutline
 from calipers.transforms.ventricle_keypoints import trace_mask
 
 _MAX_EF_SPREAD_POINTS = 15.0

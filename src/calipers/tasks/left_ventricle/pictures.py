@@ -22,8 +22,8 @@ from calipers.drawing.overlays import (
 )
 from calipers.files import replacing
 from calipers.images import Image, to_uint8
-from calipers.transforms.cavity_outline import CavityOutline
 from calipers.tasks.left_ventricle.result import SEGMENTS, VentricleResult
+from calipers.transforms.cavity_outline import CavityOutline
 from calipers.transforms.windows import Window
 
 if TYPE_CHECKING:

@@ -37,7 +37,7 @@ def run(image: Image, model: Model) -> Result:
     if not found or len(found) < limits.min_found_share * len(outlines):
         return model.task.declined(image, _NO_HEART)
     sampled = found[:: -(-len(found) // _FRAMES_SAMPLED)]
-    misfit = np.median([keypoint_misfit(outlines[frame], prediction, frame) for frame in sampled])
+    misfit = np.median([keypoint_misfit(traced[frame], prediction, frame) for frame in sampled])
     sureness = np.median([confidence(prediction, frame) for frame in sampled])
     if misfit > limits.decline_misfit or sureness < limits.decline_confidence:
         return model.task.declined(image, _NO_HEART)

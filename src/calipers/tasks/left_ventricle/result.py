@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from calipers.transforms.raster import Raster
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,9 +13,10 @@ from calipers.core.measurement import ML, MM, MM2, PER_MINUTE, PERCENT, PIXELS, 
 from calipers.core.result import Result
 from calipers.core.task import Label
 from calipers.tasks.left_ventricle.beats import Beat
-from calipers.transforms.cavity_outline import CavityOutline
 from calipers.tasks.left_ventricle.volumes import Cavity
+from calipers.transforms.cavity_outline import CavityOutline
 from calipers.transforms.contour_clicks import evenly_spaced
+from calipers.transforms.raster import Raster
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
 
 LEFT_VENTRICLE = Code("87878005", "SCT", "Left ventricle")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from calipers.tasks.left_ventricle.beats import turning_points
-from calipers.transforms.raster import Raster
 from calipers.tasks.left_ventricle.checks import cavity_probability
+from calipers.transforms.raster import Raster
 
 # Smoothing spans this share of a stroke: enough to still the jitter, and too little to blunt its ends.
 _SMOOTHED_SHARE_OF_STROKE = 0.4

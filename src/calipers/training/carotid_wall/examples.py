@@ -20,7 +20,6 @@ from calipers.errors import CalipersError
 from calipers.images.names import unique_stems
 from calipers.progress import with_progress
 from calipers.tasks.carotid_wall.cases import LabelledCrop, read_case
-from calipers.tasks.carotid_wall.settings import Settings
 from calipers.tasks.cases import cases_for
 from calipers.training.augment import chance, log_uniform, pixel_grid, sample, smooth_noise, uniform
 from calipers.training.carotid_wall.labelled import MARGIN_PX, Sample, crop_sample, section_samples, wide_samples
@@ -65,8 +64,10 @@ class CarotidExamples:
         sheets: str | None = None,
     ) -> None:
         self.data = data
-        self.steps = Settings.read(Bundle.read(str(bundle_root)).pipeline["steps"])
-        self.view = replace(self.steps.segmenter, planes=planes)
+        bundle = Bundle.read(str(bundle_root))
+        inferer, self.was_simulation_only = bundle.build("inferer"), bundle.pipeline["steps"]["simulation_only"]
+        self.locator_view = inferer.locator
+        self.view = replace(inferer.segmenter, planes=planes)
         crops, sections, wide = self._read(Path(sheets) if sheets else None)
         if crops and sections:
             raise CalipersError("the cases mix 2D crops with 3D scans; train on one kind at a time")
@@ -77,7 +78,7 @@ class CarotidExamples:
         self.locator_share = locator_share
         self.sections, self.wide = _stacked(crops or sections), _stacked(wide)
         self.simulated_sections = SimulatedSamples(self.view, locator=False, workers=workers - workers // 2)
-        self.simulated_wide = SimulatedSamples(self.steps.locator, locator=True, workers=workers // 2)
+        self.simulated_wide = SimulatedSamples(self.locator_view, locator=True, workers=workers // 2)
 
     def _read(self, sheets: Path | None) -> tuple[list[Sample], list[Sample], list[Sample]]:
         crops, sections, wide = [], [], []
@@ -88,7 +89,7 @@ class CarotidExamples:
                 crops.append(crop_sample(labelled, self.view.planes))
             elif labelled.contours:
                 sections += section_samples(labelled, self.view)
-                wide += wide_samples(labelled, self.steps.locator)
+                wide += wide_samples(labelled, self.locator_view)
                 if sheets:
                     labelled.write_contact_sheet(sheets / f"{stem}.png")
         if sheets and sections:
@@ -99,8 +100,8 @@ class CarotidExamples:
         """What the trained bundle's inference.json must say differently."""
         return {
             "pipeline#networks#segmenter#input_shape": [self.view.planes, None, None],
-            "pipeline#steps#segmenter#planes": self.view.planes,
-            "pipeline#steps#simulation_only": not self.has_scans and (self.steps.simulation_only or not fine_tune),
+            "inferer#segmenter#planes": self.view.planes,
+            "pipeline#steps#simulation_only": not self.has_scans and (self.was_simulation_only or not fine_tune),
         }
 
     def __len__(self) -> int:

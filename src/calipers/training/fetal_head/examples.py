@@ -12,12 +12,14 @@ from torch import Tensor
 from calipers.core.dataset import Case
 from calipers.datasets.manifest import files_of_split
 from calipers.errors import CalipersError
+from calipers.images import to_uint8
 from calipers.phantoms.fetal_head import head_phantom, random_ellipse, random_head
 from calipers.tasks.fetal_head.cases import read_case
-from calipers.tasks.fetal_head.outline import square_pixels
 from calipers.training.fetal_head.scenes import Pictures, mix_scenes, stage_scenes
 from calipers.training.fetal_head.strips import edge_strips
 from calipers.transforms.ellipse import Ellipse
+from calipers.transforms.preparing_monai import SquarePixelsd
+from calipers.transforms.raster import Raster
 
 _CANVAS = (540, 800)
 _STRIP_SHAPE = (128, 64)
@@ -88,11 +90,11 @@ class HeadExamples:
 
 def _read(case: Case) -> Labelled:
     image, ellipse = read_case(case)
-    picture, to_input = square_pixels(image)
+    picture = to_uint8(SquarePixelsd("image").apply(Raster.of(image), {}).grey[0])
     shrink = min(1.0, *np.divide(_CANVAS, picture.shape))
     size = np.array(picture.shape[::-1])
     fitted = np.maximum(np.rint(size * shrink), 2).astype(int)
-    scale = fitted / size / to_input
+    scale = fitted / image.pixels.shape[:0:-1]
     picture = cv2.resize(picture, tuple(fitted.tolist()), interpolation=cv2.INTER_AREA)
     return picture, ellipse and ellipse.scaled(scale, scale / 2 - 0.5)
 

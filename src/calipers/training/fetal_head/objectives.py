@@ -12,7 +12,7 @@ from calipers.bundles.bundle import find_bundle
 from calipers.bundles.weights import load_network
 from calipers.networks.head import CheckedOutline
 from calipers.networks.head_losses import DeepSupervisionDiceLoss, DualBranchLoss
-from calipers.tasks.fetal_head.outline import CHECKER_RADII
+from calipers.tasks.fetal_head.localization import CHECKER_RADII
 from calipers.training.augment import chance, log_uniform, pixel_grid, sample, uniform, vary_appearance
 from calipers.training.objective import Batch, Objective
 

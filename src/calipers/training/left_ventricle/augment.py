@@ -21,7 +21,7 @@ from calipers.training.augment import (
     uniform,
     vary_appearance,
 )
-from calipers.transforms.ventricle_views import CLOSE_LENGTH, CLOSE_MIDDLE
+from calipers.transforms.ventricle_keypoints import CLOSE_LENGTH, CLOSE_MIDDLE
 
 
 class Window(NamedTuple):
@@ -63,7 +63,7 @@ def wide_window(keypoints: Tensor, canvas_px: int, side: int, variety: float) ->
 
 
 def close_window(keypoints: Tensor, rows: int, jitter: bool) -> Window:
-    """The window of `View.close`, as far out as the locator's guess or a beating heart may leave it."""
+    """The window of inference, as far out as the locator's guess or a beating heart may leave it."""
     one, axis = keypoints[:, 0, :1], keypoints[:, 1:].mean(1) - keypoints[:, 0]
     length, turn = axis.norm(dim=1, keepdim=True), torch.atan2(axis[:, :1], axis[:, 1:])
     middle = keypoints[:, 0] + axis * (0.5 + (0.5 - CLOSE_MIDDLE) / CLOSE_LENGTH)

@@ -16,7 +16,7 @@ from calipers.parallel import map_in_order
 from calipers.progress import with_progress
 from calipers.training.left_ventricle import augment as views
 from calipers.training.left_ventricle.pictures import CANVAS_PX, case_pictures, negative_pictures, phantom_pictures
-from calipers.transforms.ventricle_views import CLOSE_LENGTH
+from calipers.transforms.ventricle_keypoints import CLOSE_LENGTH
 
 
 class VentricleExamples:

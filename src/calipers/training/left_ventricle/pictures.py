@@ -15,7 +15,7 @@ from calipers.images import read_image, to_uint8
 from calipers.tasks.left_ventricle.cases import read_case
 from calipers.training.left_ventricle.synthetic import random_decoy, random_heart
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM, keypoints_from_mask, order_keypoints
-from calipers.transforms.ventricle_views import View
+from calipers.transforms.windows import Window
 
 CANVAS_PX = 320
 _CANVAS = (CANVAS_PX, CANVAS_PX)
@@ -56,7 +56,7 @@ def negative_pictures(
     for path in paths:
         with errors_about(path):
             frame = to_uint8(read_image(path).pixels)[0]
-        images.append(View.whole(frame.shape, (1.0, 1.0), CANVAS_PX).sample(frame))
+        images.append(Window.whole(frame.shape, _CANVAS).sample(frame))
         images.append(_disguised(cv2.resize(frame, _CANVAS, interpolation=cv2.INTER_AREA), _any_of(hearts, random)))
     return [_unlabelled(image, random) for image in images]
 
@@ -65,7 +65,7 @@ def _labelled(frame: np.ndarray, mask: np.ndarray, pixel_size: tuple[float, floa
     keypoints = keypoints_from_mask(mask, pixel_size)
     if keypoints is None:
         return None
-    view = View.whole(frame.shape, pixel_size, CANVAS_PX)
+    view = Window.whole(frame.shape, _CANVAS, pixel_size)
     layers = [frame, *((mask == label) * np.uint8(255) for label in (CAVITY, MYOCARDIUM, ATRIUM))]
     return Picture(np.stack([view.sample(layer) for layer in layers]), view.from_frame(keypoints))
 
