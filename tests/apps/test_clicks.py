@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -127,6 +125,6 @@ def test_an_unlabelled_vessel_or_slice_does_not_count_against_a_model(neck):
 def test_a_drawn_line_is_measured_along_its_middle():
     ring = SHAPE.mask(SIDE, SIDE) * 0
     for growth in (2, -2):
-        ring ^= replace(SHAPE, semi_major=60 + growth, semi_minor=45 + growth).mask(SIDE, SIDE)
+        ring ^= SHAPE._replace(semi_major=60 + growth, semi_minor=45 + growth).mask(SIDE, SIDE)
     result = get_task("fetal-head").measure_mask(IMAGE, ring[None])
     assert (result.status, result.hc_px) == ("ok", pytest.approx(SHAPE.perimeter, rel=0.005))
