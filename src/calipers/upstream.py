@@ -92,9 +92,13 @@ class DicomFolderClient:
 
         from dicomweb_client import DICOMfileClient
 
+        class SendingAsStored(DICOMfileClient):
+            def _check_media_types_for_instance_frames(self, *request: Any) -> None:
+                """Its own check fails on the transfer syntaxes that it does not list, such as implicit VR and RLE."""
+
         # It warns of each filter that it passes over, and OHIF sends several with every search.
         logging.getLogger("dicomweb_client.file").setLevel(logging.ERROR)
-        self._client = cache(partial(DICOMfileClient, f"file://{folder}", in_memory=True))
+        self._client = cache(partial(SendingAsStored, f"file://{folder}", in_memory=True))
         self._thread = ThreadPoolExecutor(1)
 
     def __getattr__(self, method: str) -> Any:

@@ -101,10 +101,24 @@ class Viewer:
         self.page.get_by_role("button", name="Run").first.click()
         self.page.get_by_text("Running Segmentation - Successful").wait_for()
 
+    def screen(self):
+        self.page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
+        return cv2.imdecode(np.frombuffer(self.page.screenshot(), np.uint8), cv2.IMREAD_COLOR)
+
+    def shows_picture(self, frame):
+        """Whether the screen's greys, away from the banner at the top, go with those of this frame."""
+        corners = np.float32([(0, 0), (100, 0), (0, 100)])
+        to_page = cv2.getAffineTransform(corners, np.float32([self.pixel_on_page(*corner) for corner in corners]))
+        shown = cv2.warpAffine(self.screen(), to_page, frame.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        grey = cv2.erode(np.uint8(np.ptp(shown, axis=2) < 10), np.ones((5, 5))) > 0
+        grey[: len(frame) // 8] = False
+        # A small viewport cannot show each speckle.
+        seen, true = (cv2.blur(np.float32(each), (3, 3))[grey] for each in (shown[..., 0], frame))
+        return seen.std() > 10 and np.corrcoef(seen, true)[0, 1] > 0.9
+
     def shows_outline_at(self, pixels_xy):
         """Whether the screen is coloured, where the image is grey, beside each of these pixels."""
-        self.page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
-        screen = cv2.imdecode(np.frombuffer(self.page.screenshot(), np.uint8), cv2.IMREAD_COLOR)
+        screen = self.screen()
         places = np.rint([self.pixel_on_page(*pixel) for pixel in pixels_xy]).astype(int)
         return all(np.ptp(screen[y - 3 : y + 4, x - 3 : x + 4], axis=2).max() > 60 for x, y in places)
 

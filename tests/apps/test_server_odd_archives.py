@@ -1,4 +1,4 @@
-"""Archives that behave as Orthanc does not, played by a small server on loopback."""
+"""Archives that behave as Orthanc does not, played by a small server on loopback or by a folder."""
 
 import json
 import threading
@@ -7,9 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pydicom
 import pytest
+from pydicom import uid
 
 from calipers.apps.pacs.archive import Archive, ArchiveError
 from calipers.apps.pacs.archive_studies import ArchiveStudies
+from calipers.apps.pacs.folder_archive import FolderArchive
 from calipers.apps.store.workspace import Workspace
 from calipers.images.dicom_writing import write_ultrasound
 from calipers.tasks import get_task
@@ -79,3 +81,21 @@ def test_a_refusal_to_store_never_passes_for_success(played, tmp_path, answer, m
     dataset = pydicom.dcmread(write_ultrasound(tmp_path / "still.dcm", np.zeros((4, 4), np.uint8), 0.2))
     with pytest.raises(ArchiveError, match=message):
         Archive(played.url).store(dataset)
+
+
+@pytest.mark.parametrize(
+    "syntax",
+    [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.RLELossless, uid.JPEGLSLossless, uid.JPEG2000Lossless],
+)
+def test_a_folder_says_how_each_frame_is_compressed(tmp_path, syntax):
+    pixels = np.random.default_rng(0).integers(256, size=(2, 40, 48), dtype=np.uint8)
+    clip = pydicom.dcmread(write_ultrasound(tmp_path / "clip.dcm", pixels, 0.2))
+    frame = pixels[1].tobytes()
+    if syntax.is_compressed:
+        clip.compress(syntax)
+        frame = pydicom.encaps.get_frame(clip.PixelData, 1, number_of_frames=2)
+    clip.file_meta.TransferSyntaxUID = syntax
+    clip.save_as(tmp_path / "clip.dcm")
+    path = f"studies/{clip.StudyInstanceUID}/series/{clip.SeriesInstanceUID}/instances/{clip.SOPInstanceUID}/frames/2"
+    answer = FolderArchive(tmp_path.as_uri()).forward(path, "", "*/*")
+    assert f"transfer-syntax={syntax}\r\n\r\n".encode() + frame + b"\r\n--" in answer.body

@@ -75,7 +75,7 @@ def test_a_still_is_segmented_corrected_three_ways_and_submitted(root, archive, 
     source, expected = pydicom.dcmread(first), calipers.measure("fetal-head", first)
     archive.add(first, second)
     server, viewer = viewing("fetal-head")
-    viewer.open(source.StudyInstanceUID)
+    assert viewer.open(source.StudyInstanceUID).shows_picture(source.pixel_array)
     assert viewer.page.locator("[data-cy=study-browser-thumbnail]").count() == 1
     assert viewer.page.get_by_text("US", exact=True).count() == 2  # one study and its series; not the other patient's
 
@@ -142,6 +142,7 @@ def test_the_images_of_one_study_each_keep_their_own_mask_and_calibration(root, 
 
     def shows(index):
         outline = expected[index].ellipse.points(8)
+        assert viewer.shows_picture(pictures[index] if index < 2 else pictures[index][0])
         return viewer.shows_outline_at(outline) and f"HC {expected[index].hc_mm:.1f} mm" in viewer.text("figures")
 
     for index in (0, 1):
@@ -172,6 +173,7 @@ def test_an_edit_of_a_clip_lands_on_its_own_frame(root, archive, viewing):
     archive.add(path)
     server, viewer = viewing("left-ventricle")
     viewer.open(source.StudyInstanceUID).show_frame(frame)
+    assert viewer.shows_picture(read_image(path).pixels[frame])
     assert number(r"EF (\d+)%", viewer.press("CalipersSegment").text("figures")) == round(expected.ef_percent)
     assert viewer.label_counts() == dict(zip(keys, map(counts_of, expected.mask), strict=True))
     assert viewer.shows_outline_at(expected.outlines[frame].contour[::40])
@@ -209,6 +211,7 @@ def test_an_mr_series_works_in_our_mode_and_in_the_stock_one(root, archive, view
     assert "simulated scans" in viewer.text("reason")
     index = int((expected.mask[..., : expected.mask.shape[2] // 2] == 1).sum(axis=(1, 2)).argmax())
     viewer.show_instance(slices[index].SOPInstanceUID)
+    assert viewer.shows_picture(slices[index].pixel_array)
     voxels = np.argwhere(expected.mask[index, :, : expected.mask.shape[2] // 2] == 1)
     row, column = voxels[len(voxels) // 2]
     viewer.press("CalipersClick")
@@ -238,13 +241,19 @@ def test_an_mr_series_works_in_our_mode_and_in_the_stock_one(root, archive, view
 
 
 def test_the_demo_shows_the_samples_with_no_pacs(browser, tmp_path):
+    archive = tmp_path / "my demo/left-ventricle/archive"
     with running("left-ventricle", None, "--out", str(tmp_path / "my demo")) as server:
         viewer = Viewer(browser, server.url)
         viewer.page.goto(f"{server.url}/ohif/")
         viewer.page.get_by_text("PHANTOM-").first.click()
         viewer.page.get_by_text("Calipers: left ventricle").click()
-        assert viewer.wait_for_case().press("CalipersSegment").text("figures").startswith("EF ")
+        ((instance, _), *_) = viewer.wait_for_case().label_counts()
+        (path,) = (path for path in archive.glob("*.dcm") if pydicom.dcmread(path).SOPInstanceUID == instance)
+        assert viewer.shows_picture(read_image(path).pixels[0])
+        assert viewer.press("CalipersSegment").text("figures").startswith("EF ")
         assert "the archive has its SEG and SR" in viewer.press("CalipersSubmit").text("message")
+        if folder := os.environ.get("CALIPERS_SCREENSHOTS"):
+            viewer.page.screenshot(path=f"{folder}/demo.png")
         viewer.page.close()
-    stored = (tmp_path / "my demo/left-ventricle/archive/studies").rglob("instances/*")
+    stored = (archive / "studies").rglob("instances/*")
     assert sorted(pydicom.dcmread(path).Modality for path in stored) == ["SEG", "SR"]
