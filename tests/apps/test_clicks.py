@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from calipers.core.annotation import Clicks, label_dice
 from calipers.images import Image
@@ -47,6 +48,20 @@ def test_any_clicks_end_up_on_their_side(task, seed):
     mask = task.refine(IMAGE, None, result, clicks)
     assert (mask[clicks.inside[:, 1], clicks.inside[:, 0]] == 1).all()
     assert not mask[clicks.outside[:, 1], clicks.outside[:, 0]].any()
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("task", [head, ventricle])
+def test_clicks_near_the_edge_move_the_outline_and_leave_no_dots(task, seed):
+    """A dot at each click would also put it on its side."""
+    random = np.random.default_rng(seed)
+    rim = SHAPE.points(36)[(random.integers(36) + np.array([0, 18])) % 36] - SHAPE.center
+    inside, outside = np.rint(SHAPE.center + rim * [[random.uniform(1.12, 1.25)], [random.uniform(0.75, 0.88)]])
+    result = measure_ellipse(IMAGE, SHAPE) if task is head else ventricle_result(SHAPE.mask(SIDE, SIDE))
+    mask = task.refine(IMAGE, None, result, clicks_at([inside], [outside])) == 1
+    assert ndimage.label(mask)[1] == ndimage.label(~mask)[1] == 1
+    on_the_old_edge = np.rint(SHAPE.center + rim * [[1.06], [0.94]]).astype(int)
+    assert [mask[y, x] for x, y in on_the_old_edge] == [True, False]
 
 
 def test_a_click_stretches_the_head_and_leaves_it_an_ellipse():
