@@ -12,13 +12,12 @@ HEADS, HEARTS = sample_folder("fetal-head"), sample_folder("left-ventricle")
 HEAD, TRUNK = HEADS / "synthetic_head_16_weeks.png", HEADS / "synthetic_trunk.png"
 HEAD_DICOM = HEADS / "synthetic_head_20_weeks.dcm"
 
-# Moves to processes at once, which a real batch does only when it proves long.
+# Starts processes, which a real batch does only when it is large.
 IN_PROCESSES = """
 import sys
 from calipers.cli import main
 from calipers.batch import local
-local._FIRST_LOOK_S = local._CPU_PROCESSES_PAY_S = 0
-local._BUSY_SHARE = 2
+local._TWO_PROCESSES_PAY_S = 0
 local.core_count = lambda: 2
 sys.exit(main(sys.argv[1:]))
 """
@@ -37,11 +36,15 @@ def start(out, *words, script=IN_PROCESSES, **options):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
-def rows(out):
-    if not (out / "results.csv").exists():
+def rows(out, name="results.csv"):
+    if not (out / name).exists():
         return []
-    with (out / "results.csv").open(newline="", encoding="utf-8") as file:
+    with (out / name).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def exam_rows(out, name="exams.csv"):
+    return rows(out, name)
 
 
 def files(out):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from batches import HEAD, HEAD_DICOM, cohort, files, measure, rows, start
 
-from calipers.outputs.exports import EXPORTS
+from calipers.outputs import saving
 from calipers.tables.writing import open_table, write_table
 
 resource = pytest.importorskip("resource")
@@ -20,12 +20,12 @@ def test_a_failed_output_costs_only_itself_and_is_tried_again(tmp_path, monkeypa
         raise RuntimeError("no codec")
 
     with monkeypatch.context() as patch:
-        patch.setitem(EXPORTS, "seg", broken)
+        patch.setattr(saving, "_write_segmentation", broken)
         assert measure(tmp_path, HEAD_DICOM, "--save", "seg,json") == 1
     (row,) = rows(tmp_path)
     assert (row["status"], row["reason"]) == ("ok", "seg not saved: RuntimeError: no codec")
     assert float(row["hc_mm"]) == pytest.approx(172, abs=2)
-    assert set(files(tmp_path)) == {"results.csv", row["mask"], f"json/{HEAD_DICOM.stem}.json"}
+    assert set(files(tmp_path)) == {"results.csv", "exams.csv", row["mask"], f"json/{HEAD_DICOM.stem}.json"}
     assert "1 with an output that could not be saved" in capsys.readouterr().out
     assert (measure(tmp_path, HEAD_DICOM, "--save", "seg,json"), rows(tmp_path)[0]["reason"]) == (0, "")
 
@@ -33,7 +33,7 @@ def test_a_failed_output_costs_only_itself_and_is_tried_again(tmp_path, monkeypa
 def test_a_case_that_now_fails_keeps_no_export(tmp_path):
     scan = shutil.copyfile(HEAD_DICOM, tmp_path / "scan.dcm")
     measure(tmp_path / "out", scan, "--save", "mask,seg,sr,markups")
-    assert len(files(tmp_path / "out")) == 5
+    assert len(files(tmp_path / "out")) == 6
     scan.write_text("text")
     measure(tmp_path / "out", scan)
     assert list(files(tmp_path / "out")) == ["results.csv"]
@@ -48,7 +48,7 @@ def test_a_full_disk_stops_the_run_and_leaves_only_whole_files(tmp_path, size_by
     (message,) = run.communicate()[1].splitlines()
     assert (run.returncode, f"cannot write to {out}" in message) == (2, True)
     left = files(out)
-    assert rows(out) == rows(tmp_path / "unbroken")[: len(rows(out))]
+    assert rows(out) == [row | {"exam": ""} for row in rows(tmp_path / "unbroken")[: len(rows(out))]]
     assert all(content == whole[name] for name, content in left.items() if name != "results.csv")
     measure(out, inputs)
     assert files(out) == whole
@@ -58,7 +58,7 @@ def test_a_read_only_folder_is_one_error_even_inside_a_library(tmp_path, monkeyp
     def refused(*_):
         raise RuntimeError("while writing a tag") from OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setitem(EXPORTS, "seg", refused)
+    monkeypatch.setattr(saving, "_write_segmentation", refused)
     assert (measure(tmp_path, HEAD, HEAD_DICOM, "--save", "seg"), rows(tmp_path)) == (2, [])
     assert "Read-only file system" in capsys.readouterr().err
 

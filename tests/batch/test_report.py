@@ -50,7 +50,7 @@ def test_the_page_stands_alone_with_doubtful_cases_first(tmp_path):
     measure(tmp_path / "out", inputs, "--save", "report")
     page = Page(tmp_path / "out")
     assert rows(tmp_path / "out")[-1]["status"] == "review"
-    assert re.findall(r"\w+\.(?:png|dcm)", page.text)[:3] == ["cut.png", "4.png", "3.png"]
+    assert re.findall(r"\w+\.(?:png|dcm)", page.text.rpartition("To review")[2])[:3] == ["cut.png", "4.png", "3.png"]
     assert len(page.pictures()) == 4
     assert "For research use only" in page.text
     assert not page.find("script") + page.find("link")
@@ -63,6 +63,17 @@ def test_the_growth_chart_shows_the_head_and_the_published_median(tmp_path, word
     page, axes = Page(tmp_path), ([10, 40], [0, 400])
     assert page.plotted(*axes, **{"class": "dots"})[0] == pytest.approx([weeks, 172], rel=0.01)
     assert np.interp(30, *page.plotted(*axes, **{"class": "line"}).T) == pytest.approx(278.4, abs=0.3)
+
+
+def test_exams_come_first_and_each_is_charted_at_its_own_age(tmp_path):
+    table = tmp_path / "visits.csv"
+    table.write_text("exam,file,age\n<b>early,synthetic_head_20_weeks.dcm,21\nlate,synthetic_head_30_weeks.dcm,20\n")
+    measure(tmp_path / "out", HEAD_DICOM.parent, "--save", "report", "--exams", table)
+    page, axes = Page(tmp_path / "out"), ([10, 40], [0, 400])
+    assert [tag["id"] for tag in page.find("section")] == ["exams", "declined", "ok"]
+    assert page.text.index("late") < page.text.index("<b>early")
+    for colour, dot in (("#1a7f37", [21, 172]), ("#d97706", [20, 278])):
+        assert page.plotted(*axes, stroke=colour)[0] == pytest.approx(dot, rel=0.01)
 
 
 def test_the_volume_curve_runs_between_the_clip_s_volumes(tmp_path):
@@ -111,7 +122,10 @@ def test_past_its_limits_the_page_says_what_it_leaves_out(tmp_path, monkeypatch)
     monkeypatch.setattr(report, "MAX_LISTED", 4)
     measure(tmp_path / "out", cohort(tmp_path / "in", 15), "--save", "report")
     page = Page(tmp_path / "out")
-    assert (len(page.pictures()), len(re.findall(r"\d\.(?:png|dcm)", page.text))) == (2, 4 + 3 + 3)
+    assert (len(page.pictures()), len(re.findall(r"\d\.(?:png|dcm)", page.text.rpartition("Errors")[2]))) == (
+        2,
+        4 + 3 + 3,
+    )
     assert "pictures for 2 cases at most" in page.text
     assert "5 more are left out" in page.text
 

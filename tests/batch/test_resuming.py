@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import psutil
 import pytest
-from batches import HEAD, HEARTS, TRUNK, cohort, files, measure, rows, start, wait_until, written_at
+from batches import HEAD, HEARTS, TRUNK, cohort, exam_rows, files, measure, rows, start, wait_until, written_at
 
 from calipers.batch import run as batch
 from calipers.batch.journal import JOURNAL_NAME, open_journal
@@ -59,7 +59,7 @@ def test_exams_are_rebuilt_from_finished_views(tmp_path, capsys):
     run("out", HEARTS, "--exams", HEARTS / "exams.csv")
     assert "1 were already done" in capsys.readouterr().out
     assert files(tmp_path / "out") == files(tmp_path / "unbroken")
-    assert float(rows(tmp_path / "out")[-1]["ef_percent"]) == pytest.approx(60, abs=3)
+    assert float(exam_rows(tmp_path / "out")[0]["ef_percent"]) == pytest.approx(60, abs=3)
 
 
 def test_a_file_changed_in_place_is_noticed_though_its_size_and_date_stay(tmp_path):
@@ -153,27 +153,31 @@ def test_an_error_keeps_no_files_and_is_tried_again(scan, tmp_path, monkeypatch)
     assert (measure(tmp_path / "out", scan), rows(tmp_path / "out")[0]["status"]) == (0, "ok")
 
 
-def test_a_folder_without_a_journal_is_replaced_and_its_owner_s_files_stay(scan, tmp_path):
-    """As 0.1.0 left it."""
+def test_a_folder_without_a_journal_is_refused_and_left_whole(scan, tmp_path, capsys):
     out = tmp_path / "out"
     measure(out, scan)
     (out / JOURNAL_NAME).unlink()
+    before = files(out)
+    assert (measure(out, scan), files(out)) == (2, before)
+    assert "no record of writing" in capsys.readouterr().err
+
+
+def test_the_owner_s_files_stay_beside_ours(scan, tmp_path):
+    out = tmp_path / "out"
+    measure(out, scan)
     own = ["masks/scan_corrected.png", "seg/scan.dcm", "report.html"]
     for name in own:
         (out / name).parent.mkdir(exist_ok=True)
         (out / name).write_text("mine")
     shutil.copyfile(TRUNK, scan)
     assert [measure(out, scan, "--save", kinds) for kinds in ("seg", "report", "mask")] == [2, 2, 0]
-    assert (rows(out)[0]["status"], set(files(out))) == ("declined", {"results.csv", "overlays/scan.jpg", *own})
+    assert (rows(out)[0]["status"], set(files(out))) == ("declined", {"results.csv", *own})
 
 
-@pytest.mark.parametrize("has_journal", [True, False])
-def test_a_corrected_mask_outlasts_a_run_that_saves_no_masks(scan, tmp_path, has_journal):
+def test_a_corrected_mask_outlasts_a_run_that_saves_no_masks(scan, tmp_path):
     out = tmp_path / "out"
     measure(out, scan)
     (out / "masks/scan.png").write_text("corrected")
-    if not has_journal:
-        (out / JOURNAL_NAME).unlink()
     measure(out, scan, "--save", "report", "--spacing", "0.2")
     assert (out / "masks/scan.png").read_text() == "corrected"
 

@@ -3,10 +3,8 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections import deque
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -15,8 +13,8 @@ from batches import HEAD, HEARTS, IN_PROCESSES, arguments, cohort, files, measur
 from calipers import machine
 from calipers.batch import cluster, local
 from calipers.batch import run as batch
-from calipers.batch.dispatch import dispatch
-from calipers.batch.jobs import WORKER_DIED, Job, Outcome, failed
+from calipers.batch.dispatch import Pool, dispatch
+from calipers.batch.jobs import Job, Outcome, failed, measure_on_worker
 from calipers.bundles.bundle import find_bundle
 from calipers.tasks import get_task
 
@@ -28,7 +26,7 @@ def plan_for(name, out):
 
 
 def jobs_of(count, size_bytes=1):
-    return [Job(f"{number}.png", str(number), "", size_bytes, None, "") for number in range(count)]
+    return [Job(f"{number}.png", str(number), "", size_bytes, None) for number in range(count)]
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +43,7 @@ def expected(inputs):
 def test_a_killed_process_costs_no_row(inputs, expected, tmp_path):
     with start(tmp_path, inputs, *SAVE) as run:
         wait_until(lambda: len(rows(tmp_path)) > 40)
-        next(child for child in psutil.Process(run.pid).children() if "spawn_main" in str(child.cmdline())).kill()
+        next(child for child in psutil.Process(run.pid).children() if "LokyProcess" in str(child.cmdline())).kill()
         assert len(rows(tmp_path)) < 200
         run.communicate()
     assert files(tmp_path) == expected
@@ -59,10 +57,11 @@ def test_processes_do_not_run_the_caller_s_script_again(inputs, expected, tmp_pa
 
 
 def test_only_the_file_that_kills_its_worker_fails_and_few_jobs_are_in_flight(tmp_path):
-    chunks, done = [], {}
+    chunks, submitted, done = [], set(), {}
 
     def submit(jobs):
         chunks.append(len(jobs))
+        submitted.update(job.stem for job in jobs)
         future = Future()
         if any(job.stem == "500" for job in jobs):
             future.set_exception(BrokenExecutor())
@@ -70,17 +69,20 @@ def test_only_the_file_that_kills_its_worker_fails_and_few_jobs_are_in_flight(tm
             future.set_result(([Outcome(row={"status": "ok"})] * len(jobs), 0.01 * len(jobs)))
         return future
 
-    pool, queue = SimpleNamespace(chunk_s=0.2, crash=BrokenExecutor, size=lambda: 3, submit=submit), deque(jobs_of(999))
-    for finished in dispatch(plan_for("fetal_head", tmp_path), pool, queue):
+    pool = Pool(submit, size=lambda: 3, chunk_s=lambda: 0.2)
+    for finished in dispatch(plan_for("fetal_head", tmp_path), pool, jobs_of(999)):
         assert not done.keys() & {job.stem for job, _ in finished}
         done |= {job.stem: outcome.status for job, outcome in finished}
-        assert 999 - len(queue) - len(done) <= 2 * 3 * 20
+        assert len(submitted) - len(done) <= 2 * 3 * 20
     assert done == {str(number): "error" if number == 500 else "ok" for number in range(999)}
     assert max(chunks) == 20
 
 
 def test_a_file_that_killed_its_worker_is_tried_again_in_a_process(tmp_path, monkeypatch):
-    monkeypatch.setattr(local, "measure_job", lambda plan, model, job: failed(plan, job, WORKER_DIED))
+    def died(plan, model, job):
+        return replace(failed(plan, job, "its worker died"), killed_worker=True)
+
+    monkeypatch.setattr(local, "measure_job", died)
     assert [measure(tmp_path, HEAD) for _ in range(2)] == [1, 0]
 
 
@@ -89,6 +91,33 @@ def test_every_core_is_used_unless_the_memory_is_short(monkeypatch, tmp_path, si
     monkeypatch.setattr(local, "core_count", lambda: 64)
     monkeypatch.setattr(local, "free_memory_bytes", lambda: free_gb * 1e9)
     assert local.worker_count(plan_for("left_ventricle", tmp_path), jobs_of(100, size_bytes)) == workers
+
+
+@pytest.mark.parametrize(
+    ("count", "size_bytes", "workers", "device", "expected"),
+    [
+        (200, 1e5, 16, "cpu", False),
+        (2000, 1e5, 16, "cpu", True),
+        (20, 5e7, 16, "cpu", True),
+        (2000, 1e5, 2, "cpu", False),
+        (20_000, 1e5, 2, "cpu", True),
+        (20_000, 1e5, 1, "cpu", False),
+        (2000, 1e5, 16, "cuda", False),
+    ],
+)
+def test_only_a_large_batch_starts_processes(count, size_bytes, workers, device, expected):
+    assert local.needs_processes(jobs_of(count, size_bytes), workers, device) == expected
+
+
+def test_a_worker_finds_a_shipped_bundle_in_its_task_s_own_folder(tmp_path, monkeypatch):
+    head = get_task("fetal-head")
+    shutil.copytree(head.bundle().folder, tmp_path / "elsewhere" / "theirs")
+    task = replace(head, bundles=("theirs",), bundle_folder=tmp_path / "elsewhere")
+    plan = batch._plan(task, task.bundle(), batch.Settings(out=tmp_path, save=frozenset()))
+    moved = (tmp_path / "elsewhere").rename(tmp_path / "on the worker")
+    monkeypatch.setattr("calipers.batch.jobs.get_task", lambda name: replace(task, bundle_folder=moved))
+    (outcome,), _ = measure_on_worker(plan, [Job(str(HEAD), "head", "", 1, None)])
+    assert (outcome.status, outcome.row["model"]) == ("ok", "theirs")
 
 
 def test_a_container_s_limits_hold(monkeypatch, tmp_path):

@@ -129,9 +129,9 @@ def test_a_file_name_is_not_a_formula(samples, tmp_path, monkeypatch):
     assert measure(tmp_path / "out", "=1+1, é.png")[1][0]["file"] == "'=1+1, é.png"
 
 
-def test_save_none_writes_only_the_table(samples, tmp_path):
+def test_save_none_writes_only_the_tables(samples, tmp_path):
     measure(tmp_path, samples, "--save", "none")
-    assert {path.name for path in tmp_path.iterdir()} == {"results.csv", ".calipers-journal"}
+    assert {path.name for path in tmp_path.iterdir()} == {"results.csv", "exams.csv", ".calipers-journal"}
 
 
 @pytest.mark.parametrize(

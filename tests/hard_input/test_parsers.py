@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from calipers import CalipersError
+from calipers.batch.exam_table import read_exam_table
 from calipers.cli import build_parser
 from calipers.datasets.manifest import files_of_split, read_manifest
 from calipers.datasets.patients import patients_of
@@ -23,7 +24,7 @@ from calipers.tables.reading import read_table
 from calipers.tasks.carotid_wall.cascade import read_cascade
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.cases import cases_for
-from calipers.tasks.left_ventricle.exams import HeartExams
+from calipers.tasks.left_ventricle.exam import EXAMS
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 PARSER = build_parser(["fetal-head"])
@@ -86,7 +87,15 @@ def test_a_written_table_is_read_back(tmp_path, rows, separator, encoding, quoti
     ] == rows
 
 
-@pytest.mark.parametrize("reader", [SpacingTable, HeartExams, partial(cases_for, "left-ventricle"), files_of_split])
+@pytest.mark.parametrize(
+    "reader",
+    [
+        SpacingTable,
+        lambda path: read_exam_table(path, EXAMS, [path]),
+        partial(cases_for, "left-ventricle"),
+        files_of_split,
+    ],
+)
 @seeded
 @given(
     st.lists(st.tuples(st.integers(0, 7), jumble('"', ",", ";", "\n", "\r", "\0", "/", ".", "nan", "1", 300 * "a"))),

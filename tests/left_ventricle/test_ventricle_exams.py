@@ -1,14 +1,17 @@
 """Masks and exams, with no network."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from calipers.core.result import Result
+from calipers.batch.exam_table import read_exam_table
+from calipers.core.exam import Exam
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip, draw_heart
-from calipers.tasks.left_ventricle import measure_mask
-from calipers.tasks.left_ventricle.exams import HeartExams
+from calipers.tasks.left_ventricle import VentricleResult, measure_mask
+from calipers.tasks.left_ventricle.exam import EXAMS
 
 SCANNER = Scanner(shape=(200, 160), spacing_mm=0.7)
 WIDE, NARROW = Heart(), Heart(radius_mm=20)
@@ -38,11 +41,13 @@ def stills():
 def exam(tmp_path):
     def combine(table, results):
         (tmp_path / "exams.csv").write_text(table)
-        exams = HeartExams(tmp_path / "exams.csv")
-        for name, result in results.items():
-            exams.add(tmp_path / "scans" / name, result)
-        (result,) = exams.results()
-        return result
+        by_path = {tmp_path / "scans" / name: result for name, result in results.items()}
+        (group,) = read_exam_table(tmp_path / "exams.csv", EXAMS, list(by_path))
+        files = []
+        for file, view, phase, fault in group.members:
+            result = VentricleResult(status="error", reason=fault) if fault else by_path[tmp_path / file]
+            files.append(EXAMS.file(replace(result, file=file), view, phase))
+        return EXAMS.measure(Exam(group.name, files))
 
     return combine
 
@@ -68,7 +73,7 @@ def test_an_empty_mask_is_declined():
 
 def test_four_stills(exam, stills):
     result = exam(FOUR_STILLS, stills)
-    assert (result.file, result.status, result.planes) == ("x", "ok", 2)
+    assert (result.exam, result.status, result.planes) == ("x", "ok", 2)
     assert (result.ef_percent, result.edv_ml) == pytest.approx((60, BIPLANE_ML), rel=0.02)
 
 
@@ -93,7 +98,7 @@ def test_uncalibrated_views_at_different_zooms_give_ef_alone(exam):
         ({"b.png": still(WIDE.ejected(0.6), None)}, "review", "share a scale", None),
         ({"c.png": still(Heart(length_mm=64, radius_mm=20))}, "review", "foreshortened", 2),
         ({"d.png": measured(np.zeros((50, 50), np.uint8))}, "review", "2CH view lacks", 1),
-        ({"d.png": Result(status="error", reason="truncated")}, "error", "d.png: truncated", None),
+        ({"d.png": VentricleResult(status="error", reason="truncated")}, "error", "d.png: truncated", None),
         ({"more/d.png": still(NARROW)}, "error", "several inputs", None),
     ],
 )
@@ -103,11 +108,35 @@ def test_an_exam_that_cannot_be_trusted_says_why(exam, stills, changes, status, 
     assert words in result.reason
 
 
-@pytest.mark.parametrize(("name", "words"), [("a.png", "give its phase"), ("z.png", "not among the inputs")])
-def test_a_still_or_a_missing_file_in_place_of_a_clip(exam, stills, name, words):
+@pytest.mark.parametrize(
+    ("name", "status", "words"), [("a.png", "review", "give its phase"), ("z.png", "error", "not among the inputs")]
+)
+def test_a_still_or_a_missing_file_in_place_of_a_clip(exam, stills, name, status, words):
     result = exam(f"exam,file,view\nx,{name},4CH\n", stills)
-    assert result.status == "error"
+    assert (result.status, result.ef_percent) == (status, None)
     assert words in result.reason
+
+
+@pytest.fixture(scope="module")
+def clips():
+    return {"a.dcm": measured(clip_masks(WIDE)), "b.dcm": measured(clip_masks(NARROW, 40))}
+
+
+@pytest.mark.parametrize(
+    ("rows", "status", "words", "ef_percent"),
+    [
+        ("x,a.dcm,", "ok", "", 60),
+        ("x,a.dcm,\nx,b.dcm,", "review", "views are unknown", None),
+        ("x,scans,\nx,b.dcm,2CH", "ok", "", 40),
+        ("x,a.dcm,4CH\nx,b.dcm,4CH", "review", "only a.dcm counted", 60),
+        ("x,a.dcm,4CH\nx,copy.dcm,2CH", "review", "same picture", None),
+    ],
+)
+def test_two_planes_need_two_known_views(exam, clips, rows, status, words, ef_percent):
+    result = exam(f"exam,file,view\n{rows}\n", {**clips, "copy.dcm": clips["a.dcm"]})
+    assert (result.status, result.ef_percent) == (status, ef_percent and pytest.approx(ef_percent, abs=1.5))
+    assert words in result.reason
+    assert result.planes != 2
 
 
 @pytest.mark.parametrize(
@@ -116,11 +145,10 @@ def test_a_still_or_a_missing_file_in_place_of_a_clip(exam, stills, name, words)
         ("x,a.png,PLAX,ED", "line 2: view must be 4CH or 2CH"),
         ("x,a.png,4CH,mid", "phase must be ED or ES"),
         (",a.png,4CH,ED", "exam is empty"),
-        ("x,a.png,4CH,ED\nx,b.png,4CH,ED", "line 3: exam x already has a.png"),
         ("x,a.dcm,4CH,\nx,a.dcm,2CH,", "already uses a.dcm"),
         ("", "lists no exams"),
     ],
 )
 def test_a_bad_table_is_refused_before_any_measuring(exam, rows, words):
     with pytest.raises(CalipersError, match=words):
-        exam(f"exam,file,view,phase\n{rows}\n", {})
+        exam(f"exam,file,view,phase\n{rows}\n", {"a.dcm": None})

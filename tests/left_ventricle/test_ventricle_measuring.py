@@ -214,9 +214,10 @@ def test_the_samples_from_the_command_line_and_from_monai(root, tmp_path):
     )
     rows = rows_of(ours / "results.csv")
     answers = {row["file"]: row for row in rows_of(samples / "answers.csv")}
-    assert [row["planes"] for row in rows] == ["1", "1", "2"]
-    for row in rows:
-        answer = answers[row["file"].replace("\\", "/").rpartition("/")[2]]
+    (exam,) = rows_of(ours / "exams.csv")
+    assert [row["planes"] for row in (*rows, exam)] == ["1", "1", "2"]
+    for row in (*rows, exam):
+        answer = answers[row.get("file", row["exam"]).replace("\\", "/").rpartition("/")[2]]
         assert row["status"] == "ok"
         assert float(row["ef_percent"]) == pytest.approx(float(answer["ef_percent"]), abs=3)
         assert float(row["edv_ml"]) == pytest.approx(float(answer["edv_ml"]), rel=0.05)
@@ -233,4 +234,4 @@ def test_the_samples_from_the_command_line_and_from_monai(root, tmp_path):
     command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", bundle / "configs" / "inference.json"]
     command += ["--bundle_root", bundle, "--dataset_dir", samples, "--output_dir", monais, "--device", "cpu", *exams]
     subprocess.run(command, check=True, capture_output=True, cwd=root)
-    assert rows_of(monais / "results.csv") == rows
+    assert (rows_of(monais / "results.csv"), rows_of(monais / "exams.csv")) == (rows, [exam])

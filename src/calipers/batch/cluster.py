@@ -5,14 +5,14 @@ from __future__ import annotations
 import socket
 import sys
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from calipers import __version__
-from calipers.batch.dispatch import Done, dispatch
+from calipers.batch.dispatch import Done, Pool, dispatch
 from calipers.batch.jobs import Answer, Job, Plan, input_stamps, measure_on_worker
 from calipers.batch.journal import JOURNAL_NAME
 from calipers.errors import CalipersError, errors_about
@@ -42,11 +42,11 @@ def on_cluster(plan: Plan, jobs: Sequence[Job], address: str) -> Iterator[Iterat
         raise CalipersError(f"no Dask scheduler answers at {address}: {error}") from error
     with client:
         try:
-            pool = _Cluster(plan, client)
+            pool = _pool(plan, client)
             if not client.nthreads():
                 print(f"Waiting for workers to join {address}…", file=sys.stderr)
             pool.submit([]).result()
-            yield dispatch(plan, pool, deque(jobs))
+            yield dispatch(plan, pool, jobs)
         except ImportError as error:
             raise CalipersError(f"install Calipers {__version__} on the scheduler and every worker: {error}") from error
         except (CancelledError, Exception) as error:
@@ -55,43 +55,35 @@ def on_cluster(plan: Plan, jobs: Sequence[Job], address: str) -> Iterator[Iterat
             raise CalipersError(f"the scheduler at {address} was lost; repeat the command to resume") from error
 
 
-class _Cluster:
-    def __init__(self, plan: Plan, client: Client) -> None:
-        from distributed import KilledWorker
+def _pool(plan: Plan, client: Client) -> Pool:
+    from distributed import KilledWorker
 
-        self.crash: type[Exception] = KilledWorker
-        self._plan, self._client = plan, client
-        self._executor = client.get_executor(pure=False)
-        self._threads, self._counted_at = 1, -_RECOUNT_S
-        self.chunk_s = 0.25
+    executor = client.get_executor(pure=False)
 
-    def size(self) -> int:
-        """Workers come and go."""
-        if time.monotonic() - self._counted_at > _RECOUNT_S:
-            self._threads, self._counted_at = max(1, sum(self._client.nthreads().values())), time.monotonic()
-            self.chunk_s = max(0.25, 0.01 * self._threads)  # a scheduler handles some hundreds of tasks a second
-        return self._threads
+    @lru_cache(maxsize=1)
+    def threads_in(period: float) -> int:
+        return max(1, sum(client.nthreads().values()))
 
-    def submit(self, jobs: Sequence[Job]) -> Future[Answer]:
-        return self._executor.submit(_measure_there, _Parcel(self._plan, jobs))
+    def size() -> int:
+        return threads_in(time.monotonic() // _RECOUNT_S)
 
-
-class _Parcel:
-    """Keeps Dask from searching the arguments for tasks of its own."""
-
-    def __init__(self, plan: Plan, jobs: Sequence[Job]) -> None:
-        self.plan, self.jobs = plan, jobs
+    return Pool(
+        # Inside a partial, Dask does not search the arguments for tasks of its own.
+        submit=lambda jobs: executor.submit(partial(_measure_there, plan, jobs)),
+        size=size,
+        chunk_s=lambda: max(0.25, 0.01 * size()),  # a scheduler handles some hundreds of tasks a second
+        crash=KilledWorker,
+    )
 
 
-def _measure_there(parcel: _Parcel) -> Answer:
-    plan = parcel.plan
+def _measure_there(plan: Plan, jobs: Sequence[Job]) -> Answer:
     with errors_about(f"the worker on {socket.gethostname()}"):
         if plan.version != __version__:
             raise CalipersError(f"it has Calipers {__version__}, and this is {plan.version}; install the same on both")
         unseen = [] if (plan.out / JOURNAL_NAME).exists() else [plan.out]
-        for job in parcel.jobs:
+        for job in jobs:
             if job.size_bytes != sum(stamp[0] for stamp in input_stamps(plan.working_folder / job.file)):
                 unseen.append(plan.working_folder / job.file)
         if unseen:
             raise CalipersError(f"it cannot see {unseen[0]}; workers need the inputs and the output at the same paths")
-        return measure_on_worker(plan, parcel.jobs)
+        return measure_on_worker(plan, jobs)

@@ -6,23 +6,23 @@ import hashlib
 import json
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle
-from calipers.core.result import Result
+from calipers.batch.exam_facts import header_facts, header_facts_of_file
+from calipers.bundles.bundle import Bundle
+from calipers.core.result import MEASURED, Result
 from calipers.core.task import Options, Task
 from calipers.errors import CalipersError
-from calipers.images import read_image, source_files
+from calipers.images import Calibration, read_image, source_files
+from calipers.images.spacing_table import TABLE_SOURCE
 from calipers.outputs import saving
 from calipers.outputs.faults import describe
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.upstream import quiet_pydicom
-
-WORKER_DIED = "its worker died, perhaps for lack of memory"
 
 _worker_models: dict[str, Model] = {}
 _loading = threading.Lock()
@@ -38,6 +38,7 @@ class Plan:
     weights_sha256: str
     device: str | None
     options: Options
+    has_spacing_table: bool
     save: frozenset[str]
     out: Path
     working_folder: Path
@@ -57,7 +58,7 @@ class Job(NamedTuple):
     Attributes:
         stem: The name of its outputs.
         key: Changes with anything that could change its result.
-        spacing_mm: With `spacing_source`, a pixel size in place of the file's own.
+        spacing_mm: A pixel size in place of the file's own.
         fault: Why it cannot be measured, where that is known beforehand.
         killed_worker: Whether it did in an earlier run.
     """
@@ -67,7 +68,6 @@ class Job(NamedTuple):
     key: str
     size_bytes: int
     spacing_mm: float | Sequence[float] | None
-    spacing_source: str
     fault: str = ""
     killed_worker: bool = False
 
@@ -81,7 +81,8 @@ class Outcome:
         asked: The kinds of output that were asked for.
         files: By kind, the size of each file that was written, by its path inside the output folder.
         failures: A sentence for each kind that could not be written.
-        exam_record: What the task needs to combine this result with others.
+        spacing_mm: The pixel size that was used.
+        header: With `exam_record`, what its exam needs of its DICOM header and of its result.
     """
 
     row: dict[str, Any]
@@ -90,12 +91,21 @@ class Outcome:
     asked: list[str] = field(default_factory=list)
     files: dict[str, dict[str, int]] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
-    exam_record: dict[str, Any] | None = None
+    spacing_mm: Sequence[float] | None = None
+    killed_worker: bool = False
+    header: Mapping[str, Any] = field(default_factory=dict)
+    exam_record: Mapping[str, Any] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, task: Task, result: Result, **others: Any) -> Outcome:
-        headline = result.headline() if result.measured else ""
-        return cls(row=saving.table_row(task, result), headline=headline, device=result.device, **others)
+    def result(self, task: Task) -> Result:
+        """The result again, as far as its row tells it."""
+        cells = dict(self.row)
+        spacing_mm = (self.spacing_mm[0], self.spacing_mm[1]) if self.spacing_mm else None
+        calibration = Calibration(spacing_mm, cells.pop("spacing_source"))
+        return task.result(calibration=calibration, device=self.device, **cells)
+
+    @property
+    def measured(self) -> bool:
+        return self.status in MEASURED
 
     @property
     def status(self) -> str:
@@ -123,9 +133,10 @@ def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer
     key = plan.model_digest()
     with _loading:
         if key not in _worker_models:
-            bundle = replace(
-                plan.bundle, folder=SHIPPED_FOLDER / plan.bundle.name if plan.shipped else plan.bundle.folder
-            )
+            bundle = replace(plan.bundle)  # without the checksum that it has cached
+            if plan.shipped:
+                own = plan.task.bundle(bundle.name)
+                bundle = replace(bundle, folder=own.folder, weights_path=own.weights_path)
             if bundle.weights_sha256 != plan.weights_sha256:
                 raise CalipersError(f"{bundle.weights_path} holds other weights than this run began with")
             _worker_models[key] = Model(plan.task, bundle, cores=cores, device=plan.device)
@@ -133,30 +144,34 @@ def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer
 
 
 def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
-    """Raises only for a fault of the disk that is written to, which would fail every other job too."""
+    """Read, measure and save one input. Only a fault of the output's disk is raised, since it fails every job."""
     task = plan.task
     try:
         if job.fault:
             raise CalipersError(job.fault)
         image = read_image(plan.working_folder / job.file)
         if job.spacing_mm is not None:
-            image = image.with_spacing(job.spacing_mm, job.spacing_source)
+            image = image.with_spacing(job.spacing_mm, TABLE_SOURCE if plan.has_spacing_table else "given")
         result = model.measure(image, file=job.file, **plan.options)
     except Exception as error:  # one file must never end a cohort's run
-        return failed(plan, job, describe(error))
+        return replace(failed(plan, job, describe(error)), header=header_facts_of_file(plan.working_folder / job.file))
     paths, failures = saving.save_outputs(task, image, result, plan.out, job.stem, plan.save)
-    return Outcome.of(
-        task,
-        result,
+    return Outcome(
+        row=saving.table_row(task, result),
+        headline=result.headline() if result.measured else "",
+        device=result.device,
         asked=sorted(plan.save),
         files={kind: _sizes(written, plan.out) for kind, written in paths.items()},
         failures=failures,
-        exam_record=task.to_exam_record(result) if task.to_exam_record else None,
+        spacing_mm=result.spacing_mm,
+        header=header_facts(image.study),
+        exam_record=task.exam_rule.file(result).record,
     )
 
 
 def failed(plan: Plan, job: Job, reason: str) -> Outcome:
-    return Outcome.of(plan.task, Result(status="error", reason=reason, file=job.file, model=plan.bundle.name))
+    result = Result(status="error", reason=reason, file=job.file, model=plan.bundle.name)
+    return Outcome(row=saving.table_row(plan.task, result))
 
 
 def input_stamps(path: Path) -> list[tuple[int, ...]]:

@@ -20,28 +20,30 @@ PRAGMA synchronous = OFF;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS outcomes (stem TEXT PRIMARY KEY, key TEXT, outcome TEXT);
-CREATE TABLE IF NOT EXISTS kinds (kind TEXT PRIMARY KEY);
 COMMIT;
 """
+# Each takes a journal from the version at its index to the next. A new journal goes through them all.
+_MIGRATIONS = (
+    # An outcome of version 0 lacks what exams need. Without its key it is measured again, and its files are known.
+    """
+    CREATE TABLE IF NOT EXISTS outcomes (stem TEXT PRIMARY KEY, key TEXT, outcome TEXT);
+    CREATE TABLE IF NOT EXISTS kinds (kind TEXT PRIMARY KEY);
+    CREATE TABLE exam_tables (name TEXT PRIMARY KEY, sha256 TEXT);
+    UPDATE outcomes SET key = '';
+    """,
+)
 
 
 class Journal:
-    """Outcomes by the name of their outputs, and the kinds of output whose folders are ours."""
+    """Outcomes by the name of their outputs, the kinds of output whose folders are ours, and our exams' tables."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def get(self, job: Job) -> Outcome | None:
-        """The job's outcome, unless anything that decides it has changed since."""
-        query = "SELECT outcome FROM outcomes WHERE stem = ? AND key = ?"
-        found = self._connection.execute(query, (job.stem.casefold(), job.key)).fetchone()
-        return found and Outcome(**json.loads(found[0]))
-
-    def under_name_of(self, job: Job) -> Outcome | None:
-        """The outcome whose files have the job's name, whatever it was the outcome of."""
-        query = "SELECT outcome FROM outcomes WHERE stem = ?"
-        found = self._connection.execute(query, (job.stem.casefold(),)).fetchone()
+    def get(self, job: Job, *, any_key: bool = False) -> Outcome | None:
+        """The job's outcome, unless it is out of date. With `any_key`, whichever one's files have the job's name."""
+        query = "SELECT outcome FROM outcomes WHERE stem = ? AND (key = ? OR ?)"
+        found = self._connection.execute(query, (job.stem.casefold(), job.key, any_key)).fetchone()
         return found and Outcome(**json.loads(found[0]))
 
     def __getitem__(self, job: Job) -> Outcome:
@@ -62,6 +64,12 @@ class Journal:
     def add_kinds(self, kinds: Iterable[str]) -> None:
         self._write("INSERT OR IGNORE INTO kinds VALUES (?)", ((kind,) for kind in kinds))
 
+    def exam_tables(self) -> list[tuple[str, str]]:
+        return self._connection.execute("SELECT name, sha256 FROM exam_tables").fetchall()
+
+    def add_exam_table(self, name: str, sha256: str) -> None:
+        self._write("INSERT OR REPLACE INTO exam_tables VALUES (?, ?)", [(name, sha256)])
+
     def _write(self, statement: str, rows: Iterable[tuple[str, ...]]) -> None:
         with self._connection:
             self._connection.executemany(statement, rows)
@@ -69,15 +77,21 @@ class Journal:
 
 @contextmanager
 def open_journal(out: Path) -> Iterator[Journal]:
+    """Lock the folder, and bring its journal up to the present version."""
     out.mkdir(parents=True, exist_ok=True)
     path = out / JOURNAL_NAME
     try:
         with closing(sqlite3.connect(path, timeout=0.5)) as connection:
             connection.executescript(_SETUP)
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > len(_MIGRATIONS):
+                raise CalipersError(f"{out} was written by a newer Calipers; upgrade, or choose another folder")
+            for reached, script in enumerate(_MIGRATIONS[version:], start=version + 1):
+                connection.executescript(f"BEGIN; {script} PRAGMA user_version = {reached}; COMMIT;")
             yield Journal(connection)
     except sqlite3.OperationalError as error:
         if "locked" in str(error):
             raise CalipersError(f"another run is writing to {out}; wait for it, or choose another folder") from error
         raise CalipersError(f"cannot write to {out}: the disk is full or the folder is read-only ({error})") from error
     except sqlite3.DatabaseError as error:
-        raise CalipersError(f"{path} is damaged; delete it to measure everything again") from error
+        raise CalipersError(f"{path} is damaged; choose another folder to measure everything again") from error

@@ -29,7 +29,8 @@ def add_options(parser: ArgumentParser) -> None:
         metavar="KINDS",
         help="none, or a list from mask,overlay,json,seg,sr,markups,report (default: mask,overlay)",
     )
-    add("--exams", type=Path, metavar="TABLE", help="left-ventricle: groups views; columns exam, file, view, phase")
+    add("--exams", type=Path, metavar="TABLE", help="groups files into exams; columns exam, file, and optional others")
+    add("--exam-per-folder", action="store_true", help="group files by their folder (default: DICOM by its study)")
     add("--device", help=DEVICE_HELP)
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler to run on, such as tcp://host:8786")
 
@@ -59,6 +60,7 @@ def run(arguments: Namespace) -> int:
         spacing_mm=arguments.spacing,
         spacing_csv=arguments.spacing_csv,
         exams=arguments.exams,
+        exam_per_folder=arguments.exam_per_folder,
         options={
             name.removeprefix(_OPTION_PREFIX): value
             for name, value in vars(arguments).items()

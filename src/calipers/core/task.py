@@ -80,6 +80,7 @@ class Pictures(NamedTuple):
     Attributes:
         case_figures: One result's pictures and charts in the report.
         batch_figures: The report's charts of all the measured rows, which it reads once, given the run's options.
+            If the task declares `exams`, an exam's row stands for its files'.
     """
 
     overlay: Output
@@ -148,10 +149,6 @@ class Task:
     headline_metrics: tuple[str, ...]
 
     peak_file_bytes: float = 0.2e9
-
-    read_exams: Callable[[Path], Any] | None = None
-    to_exam_record: Callable[[Any], dict[str, Any]] | None = None
-    from_exam_record: Callable[[Any, Any], Result] | None = None
 
     @cached_property
     def labels(self) -> dict[str, int]:

@@ -23,7 +23,7 @@ def pictures_of(task: Task) -> Pictures:
     return Pictures(Output(partial(_write_overlay, task.segments), (".png",)), partial(_figures, task.segments))
 
 
-def write_declined_overlay(image: Image, result: Result, ending: str, stem: Path) -> list[Path]:
+def write_declined_overlay(ending: str, image: Image, result: Result, stem: Path) -> list[Path]:
     """The middle frame or slice in its true proportions, above the reason."""
     grey = to_uint8(image.pixels[len(image.pixels) // 2])
     extent = np.multiply(grey.shape[::-1], image.pixel_shape)

@@ -12,6 +12,7 @@ from calipers.images import dicom_tags as tags
 from calipers.images.calibration import Calibration, Region, is_print_resolution, same_scale, shared_calibration
 from calipers.images.dicom_geometry import affine_of, pixel_spacing, plane_of, stack_planes, stated_slice_spacing
 from calipers.images.dicom_pixels import frame_shape, read_grey_frames
+from calipers.images.exam_header import study_of
 from calipers.images.image import Image
 
 # The enumerated values of DICOM PS3.3 C.8.5.5.
@@ -51,6 +52,7 @@ def described(dataset: Dataset, pixels: np.ndarray) -> Image:
         oriented=plane is not None,
         modality=tags.text(dataset, "Modality"),
         patient=tags.text(dataset, "PatientID"),
+        study=study_of(dataset),
     )
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,17 @@ from calipers.images.limits import check_size
 Kind = Literal["still", "clip", "volume", "stack"]
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+class Study(NamedTuple):
+    """What a DICOM header says of an image's exam. `lmp` is the first day of the last menstrual period."""
+
+    uid: str = ""
+    date: datetime.date | None = None
+    lmp: datetime.date | None = None
+    height_cm: float | None = None
+    weight_kg: float | None = None
+    view: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +49,7 @@ class Image:
         oriented: Whether `affine` comes from the file, and so tells the patient's left from right.
         modality: The DICOM modality, such as "US" or "MR"; empty for other formats.
         patient: The DICOM patient ID, used only to split training data; empty for other formats.
+        study: None for formats other than DICOM.
         path: The file, or the folder of a DICOM series.
         format: "png", "dicom", "nifti" and so on; "array" for pixels given in memory.
         slice_files: A DICOM series' files, in the order of `pixels`.
@@ -53,6 +66,7 @@ class Image:
     oriented: bool = False
     modality: str = ""
     patient: str = ""
+    study: Study | None = field(default=None, repr=False)
     path: Path | None = None
     format: str = "array"
     slice_files: tuple[Path, ...] = ()

@@ -72,7 +72,7 @@ def identity_of(source: SourceFrame) -> Dataset:
 
 
 def with_names(dataset: Dataset, source: SourceFrame) -> Dataset:
-    """People's names are added last, because highdicom prints a warning that quotes an unusual one."""
+    """Add people's names. That comes last, because highdicom prints a warning that quotes an unusual one."""
     for keyword in ("PatientName", "ReferringPhysicianName"):
         dataset.add(DataElement(keyword, "PN", tags.text(source.header, keyword), validation_mode=config.IGNORE))
     return dataset
@@ -81,12 +81,13 @@ def with_names(dataset: Dataset, source: SourceFrame) -> Dataset:
 def new_instance(task: Task, result: Result, modality: str) -> dict[str, Any]:
     """The arguments that highdicom takes for any object. Each gets a series of its own."""
     now = datetime.now()
+    remark = " (review)" if result.status == "review" else ""
     return {
         "series_instance_uid": uid.generate_uid(None),
         "sop_instance_uid": uid.generate_uid(None),
         "series_number": _SERIES_NUMBERS[modality],
         "instance_number": 1,
-        "series_description": f"{PRODUCT} {task.name}{' (review)' * (result.status == 'review')}",
+        "series_description": f"{PRODUCT} {task.name}{remark}",
         "series_date": now.date(),
         "series_time": now.time(),
         "manufacturer": PRODUCT,

@@ -27,7 +27,7 @@ Plane = tuple[int, int]
 
 
 def segmentation(task: Task, image: Image, result: Result, mask: np.ndarray, author: Author) -> Dataset:
-    """Only the frames or slices where a segment appears are stored, each with a reference to its source.
+    """Build the object. Only the frames or slices where a segment appears are stored, each naming its source.
 
     highdicom refuses a clip, which has no position in the patient. So it is asked for the object of one frame, and
     the frames of every kind of image are then laid out here.
@@ -62,7 +62,7 @@ def segmentation(task: Task, image: Image, result: Result, mask: np.ndarray, aut
 
 
 def _segments(task: Task, author: Author, source: SourceFrame) -> list[highdicom.seg.SegmentDescription]:
-    kind = "MANUAL" if not author.model else "SEMIAUTOMATIC" if author.by_person else "AUTOMATIC"
+    kind = "SEMIAUTOMATIC" if author.by_person else "AUTOMATIC"
     algorithm = highdicom.AlgorithmIdentificationSequence(family=codes.DCM.ArtificialIntelligence, **author.algorithm)
     return [
         highdicom.seg.SegmentDescription(
@@ -70,7 +70,7 @@ def _segments(task: Task, author: Author, source: SourceFrame) -> list[highdicom
             segment_label=label.name,
             segmented_property_category=codes.SCT.AnatomicalStructure,
             segmented_property_type=Code(*label.code),
-            algorithm_type=kind,
+            algorithm_type=kind if author.model else "MANUAL",
             algorithm_identification=algorithm if author.model else None,
             tracking_id=label.name,
             tracking_uid=stable_uid(source.instance_uid, task.name, label.name),

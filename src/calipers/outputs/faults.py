@@ -30,7 +30,7 @@ def disk_faults_explained(out: Path) -> Iterator[None]:
 
 
 def disk_fault(error: BaseException | None) -> OSError | None:
-    """Libraries such as pydicom and torch raise an error of their own on top of the disk's."""
+    """The disk's fault, if one caused the error. pydicom and torch raise errors of their own on top of it."""
     while error and not (isinstance(error, OSError) and error.errno in _DISK_FAULTS):
         error = error.__cause__ or error.__context__
     return error if isinstance(error, OSError) else None

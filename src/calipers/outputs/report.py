@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from calipers import __version__
 from calipers.core.task import ReportFigure
 from calipers.files import replacing
 from calipers.outputs import saving
@@ -16,69 +14,55 @@ from calipers.outputs.summary import Summary
 
 MAX_PICTURED = 200
 MAX_LISTED = 2000  # of each status
-_SECTIONS = {"review": "To review", "error": "Errors", "declined": "Declined", "ok": "Passed their checks"}
+_COLUMNS = {"name": "File", "related": "Exam", "headline": "Measurement", "reason": "Reason"}
+_TITLES = {"review": "To review", "error": "Errors", "declined": "Declined", "ok": "Passed their checks"}
 
 
-@dataclass(frozen=True)
-class Case:
-    """One row of the table. `figures` is the file that holds its pictures and charts."""
+class ReportItem(NamedTuple):
+    """A file or an exam on the page. `related` names a file's exam, or an exam's files; `figures` is a JSON file."""
 
-    file: str
+    name: str
     status: str
     headline: str
     reason: str
-    figures: Path | None
+    related: str
+    figures: Path | None = None
 
 
 def write_report(
-    facts: Mapping[str, str], summary: Summary, overview: Sequence[ReportFigure], cases: Iterable[Case]
-) -> Path:
-    """The page holds no date, so the same results always give the same page."""
+    facts: Mapping[str, str],
+    summary: Summary,
+    overview: Sequence[ReportFigure],
+    exams: Iterable[ReportItem],
+    files: Iterable[ReportItem],
+) -> None:
+    """Write report.html. The page holds no date, so the same results always give the same page."""
     import jinja2
 
-    kept: dict[str, list[Case]] = {status: [] for status in _SECTIONS}
-    for case in cases:
-        if len(kept[case.status]) < MAX_LISTED:
-            kept[case.status].append(case)
-    sections, room = [], MAX_PICTURED
-    for status, title in _SECTIONS.items():
-        pictured = [case for case in kept[status] if case.figures][:room]
-        room -= len(pictured)
-        listed = [case for case in kept[status] if case not in pictured]
-        left_out = summary.statuses[status] - len(kept[status])
-        if kept[status]:
-            sections.append(_Section(status, title, summary.statuses[status], pictured, listed, left_out))
-
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-    page = template.generate(
-        facts={**facts, "Calipers": __version__},
-        counts=summary.counts(),
+    sections = _by_status(files)
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    page = environment.get_template("report.html").generate(
+        facts=facts,
+        summary=summary,
         overview=overview,
+        exams=[exam for items in _by_status(exams).values() for exam in items],
         sections=sections,
-        figures_of=_figures_of,
-        max_pictured=MAX_PICTURED,
+        titles=_TITLES,
+        pictured=[item for items in sections.values() for item in items if item.figures][:MAX_PICTURED],
+        columns_of=lambda items: {key: _COLUMNS[key] for key in _COLUMNS if any(getattr(each, key) for each in items)},
+        figures_of=lambda item: json.loads(item.figures.read_bytes()),
     )
     path = summary.out / saving.REPORT_NAME
     with replacing(path) as partial, partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
         file.writelines(page)
-    return path
+    summary.outputs["Report"] = path
 
 
-@dataclass(frozen=True)
-class _Section:
-    status: str
-    title: str
-    count: int
-    pictured: list[Case]
-    listed: list[Case]
-    left_out: int
-
-    def columns(self) -> dict[str, str]:
-        """The list's titles and fields, without those that are empty throughout."""
-        columns = {"File": "file", "Measurement": "headline", "Reason": "reason"}
-        return {title: name for title, name in columns.items() if any(getattr(case, name) for case in self.listed)}
-
-
-def _figures_of(case: Case) -> Any:
-    return json.loads(case.figures.read_bytes()) if case.figures else []
+def _by_status(items: Iterable[ReportItem]) -> dict[str, list[ReportItem]]:
+    """As many items as the page lists, those that need a look first."""
+    kept: dict[str, list[ReportItem]] = {status: [] for status in _TITLES}
+    for item in items:
+        if len(kept[item.status]) < MAX_LISTED:
+            kept[item.status].append(item)
+    return {status: listed for status, listed in kept.items() if listed}

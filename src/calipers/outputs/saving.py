@@ -8,34 +8,25 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from calipers.core.annotation import mask_or_empty
 from calipers.core.result import Result
-from calipers.core.task import Task
+from calipers.core.task import Output, Task
 from calipers.drawing.plain import pictures_of, write_declined_overlay
 from calipers.errors import CalipersError
-from calipers.files import write_bytes, write_json
+from calipers.files import write_bytes
 from calipers.images import Image, write_mask
-from calipers.outputs.exports import EXPORTS
 from calipers.outputs.faults import describe, disk_fault
+from calipers.outputs.markups import markups_document
 
 DEFAULT_SAVE = "mask,overlay"
 TABLE_NAME = "results.csv"
 REPORT_NAME = "report.html"
 REPORT = "report"  # its folder holds each case's figures, from which the page is made
 TABLES = "tables"  # a task's own tables are saved whatever `--save` says
+_EXPORTS = ("seg", "sr", "markups")
 _FOLDERS = {"mask": "masks", "overlay": "overlays", REPORT: "report-figures"}
-_ENDINGS = {"mask": (".png", ".nii.gz"), "json": (".json",), REPORT: (".json",)}
-_EXPORT_ENDINGS = (".dcm", ".mrk.json")
-
-_Writer = Callable[[Path], Path | list[Path]]
-
-
-class Saved(NamedTuple):
-    """One result's files by kind, the main one first, and a sentence for each kind that failed."""
-
-    paths: dict[str, list[Path]]
-    failures: list[str]
 
 
 def parse_save(text: str | Iterable[str], task: Task) -> frozenset[str]:
@@ -60,43 +51,51 @@ def reserved_kinds(task: Task) -> set[str]:
     return {"mask", "overlay", "json", TABLES, *task.outputs}
 
 
+def known_kinds(task: Task) -> list[str]:
+    return [kind for kind in _outputs(task) if kind != TABLES]
+
+
 def file_endings(task: Task, kind: str) -> tuple[str, ...]:
     """What follows the stem in the names of a kind's files. Nothing does in the name of a folder."""
-    if kind in EXPORTS:
-        return _EXPORT_ENDINGS
-    own = {"overlay": pictures_of(task).overlay, **task.outputs}
-    return own[kind].endings if kind in own else _ENDINGS.get(kind, ())
+    return output.endings if (output := _outputs(task).get(kind)) else ()
 
 
 def table_columns(task: Task) -> list[str]:
-    return ["file", "status", "reason", *task.columns, "spacing_source", "model", "weights", "mask", "overlay"]
+    return ["file", "status", "reason", "exam", *task.columns, "spacing_source", "model", "weights", "mask", "overlay"]
 
 
 def table_row(task: Task, result: Result) -> dict[str, Any]:
-    """A result's cells, without the paths of saved files."""
-    return result.values([column for column in table_columns(task) if column not in _FOLDERS])
+    """A result's cells, without its exam and the paths of saved files, which the batch adds."""
+    return result.values([column for column in table_columns(task) if column not in ("exam", "mask", "overlay")])
 
 
-def save_outputs(task: Task, image: Image, result: Result, out: Path, stem: str, kinds: Collection[str]) -> Saved:
-    """Write one result's files, the mask first. A kind that fails costs only itself, unless the disk is at fault."""
-    saved = Saved({}, [])
-    writers = _writers(task, image, result)
+def save_outputs(
+    task: Task, image: Image, result: Result, out: Path, stem: str, kinds: Collection[str]
+) -> tuple[dict[str, list[Path]], list[str]]:
+    """Write one result's files, and return them by kind, with a sentence for each kind that failed.
+
+    A kind that fails costs only itself, unless the disk is at fault.
+    """
+    paths, failures = {}, []
+    writers = {kind: output.write for kind, output in _outputs(task).items()}
+    if not result.measured:
+        ending = file_endings(task, "overlay")[0]
+        writers = {"json": writers["json"], "overlay": partial(write_declined_overlay, ending)}
     wanted = [kind for kind in writers if kind in kinds or kind == TABLES]
     for kind in wanted:
         folder = output_folder(out, kind)
         try:
             folder.mkdir(exist_ok=True)
-            written = writers[kind](folder / stem)
-            saved.paths[kind] = [written] if isinstance(written, Path) else written
+            paths[kind] = writers[kind](image, result, folder / stem)
         except Exception as error:
             with suppress(OSError):
                 remove_outputs(task, out, kind, stem)
             if fault := disk_fault(error):
                 raise fault from None
-            saved.failures.append(f"{kind} not saved: {describe(error)}")
-            if kind in EXPORTS and "mask" not in wanted:
+            failures.append(f"{kind} not saved: {describe(error)}")
+            if kind in _EXPORTS and "mask" not in wanted:
                 wanted.append("mask")  # or the outline would be lost
-    return saved
+    return paths, failures
 
 
 def remove_outputs(task: Task, out: Path, kind: str, stem: str) -> None:
@@ -108,33 +107,45 @@ def remove_outputs(task: Task, out: Path, kind: str, stem: str) -> None:
             shutil.rmtree(path)
 
 
-def known_kinds(task: Task) -> list[str]:
-    return ["mask", "overlay", "json", *EXPORTS, REPORT, *(kind for kind in task.outputs if kind != TABLES)]
-
-
-def _writers(task: Task, image: Image, result: Result) -> dict[str, _Writer]:
-    """A function of the stem for each kind that this result has, in the order of writing."""
-    details = partial(_write_details, task, result)
-    overlay = pictures_of(task).overlay
-    if not result.measured:
-        return {"json": details, "overlay": partial(write_declined_overlay, image, result, overlay.endings[0])}
+def _outputs(task: Task) -> dict[str, Output]:
+    """Every kind of file that the task can write, in the order of writing."""
     return {
-        "mask": lambda stem: [] if result.mask is None else write_mask(result.mask, image, stem),
-        **{kind: partial(output.write, image, result) for kind, output in task.outputs.items()},
-        "json": details,
-        "overlay": partial(overlay.write, image, result),
-        **{kind: partial(write, task, image, result) for kind, write in EXPORTS.items()},
-        REPORT: partial(_write_figures, task, image, result),
+        "mask": Output(_write_mask, (".png", ".nii.gz")),
+        **task.outputs,
+        "json": _json(".json", lambda image, result: {**table_row(task, result), **result.details()}),
+        "overlay": pictures_of(task).overlay,
+        "seg": Output(partial(_write_segmentation, task), (".dcm",)),
+        "sr": Output(partial(_write_measurement_report, task), (".dcm",)),
+        "markups": _json(
+            ".mrk.json", lambda image, result: markups_document(task.annotation.markups(image, result), image.affine)
+        ),
+        REPORT: _json(".json", pictures_of(task).case_figures, indent=None),
     }
 
 
-def _write_figures(task: Task, image: Image, result: Result, stem: Path) -> Path:
-    path = Path(f"{stem}.json")
-    write_bytes(path, json.dumps(pictures_of(task).case_figures(image, result)).encode())
-    return path
+def _json(ending: str, content: Callable[[Image, Any], object], indent: int | None = 2) -> Output:
+    def write(image: Image, result: Result, stem: Path) -> list[Path]:
+        path = Path(f"{stem}{ending}")
+        write_bytes(path, f"{json.dumps(content(image, result), indent=indent)}\n".encode())
+        return [path]
+
+    return Output(write, (ending,))
 
 
-def _write_details(task: Task, result: Result, stem: Path) -> Path:
-    path = Path(f"{stem}.json")
-    write_json(path, {**table_row(task, result), **result.details()})
-    return path
+def _write_mask(image: Image, result: Result, stem: Path) -> list[Path]:
+    return [] if result.mask is None else [write_mask(result.mask, image, stem)]
+
+
+def _write_segmentation(task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
+    from calipers.outputs.dicom_common import Author, save_instance  # highdicom is slow to load
+    from calipers.outputs.dicom_seg import segmentation
+
+    dataset = segmentation(task, image, result, mask_or_empty(result, image), Author.of(result))
+    return [save_instance(dataset, Path(f"{stem}.dcm"))]
+
+
+def _write_measurement_report(task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
+    from calipers.outputs.dicom_common import Author, save_instance
+    from calipers.outputs.dicom_sr import measurement_report
+
+    return [save_instance(measurement_report(task, image, result, Author.of(result)), Path(f"{stem}.dcm"))]

@@ -13,48 +13,64 @@ ROWS_SHOWN = 12
 
 
 @dataclass
+class Tally:
+    """How many of a table's rows have each status, and the first few in words."""
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    first_rows: list[str] = field(default_factory=list)
+
+    def add(self, status: str, name: str, headline: str, reason: str) -> None:
+        self.statuses[status] += 1
+        if len(self.first_rows) < ROWS_SHOWN:
+            line = f"{status:8} {name}: {'; '.join(filter(None, [headline, reason]))}"
+            self.first_rows.append("".join(letter if letter.isprintable() else "?" for letter in line))
+
+    def lines(self) -> list[str]:
+        more = self.statuses.total() - len(self.first_rows)
+        return [*self.first_rows, f"… and {more} more"] if more else self.first_rows
+
+    def __str__(self) -> str:
+        return ", ".join(f"{self.statuses[status]} {status}" for status in STATUSES if self.statuses[status])
+
+
+@dataclass
 class Summary:
-    """Counts of rows.
+    """Counts of a batch's files and exams, and where its outputs are.
 
     Attributes:
-        unsaved: Those with an output that could not be written.
-        unlisted: Those that the spacing table lacks.
-        resumed: Those that an earlier run had finished.
+        remarks: How many files each remark, such as "in no exam", is true of.
+        unsaved: The files with an output that could not be written.
+        resumed: The files that an earlier run had finished.
+        outputs: Paths by their titles, such as "Report".
     """
 
     out: Path
-    statuses: Counter[str] = field(default_factory=Counter)
+    files: Tally = field(default_factory=Tally)
+    exams: Tally = field(default_factory=Tally)
+    remarks: Counter[str] = field(default_factory=Counter)
     unsaved: int = 0
-    unlisted: int = 0
-    uncalibrated: int = 0
     resumed: int = 0
     devices: set[str] = field(default_factory=set)
-    has_overlays: bool = False
-    has_report: bool = False
-    first_rows: list[str] = field(default_factory=list)
+    outputs: dict[str, Path | str] = field(default_factory=dict)
 
     @property
     def faults(self) -> int:
-        return self.statuses["error"] + self.unsaved
+        return self.files.statuses["error"] + self.exams.statuses["error"] + self.unsaved
 
     def counts(self) -> list[str]:
         """Sentences that depend on the results alone, and not on how the run went."""
-        notes = [
-            (self.unsaved, "with an output that could not be saved; see their reason"),
-            (self.unlisted, "not in the spacing table; these kept their own calibration, or none"),
-            (self.uncalibrated, "without a pixel size, so no millimetres; see --spacing and --spacing-csv"),
-        ]
-        statuses = ", ".join(f"{self.statuses[status]} {status}" for status in STATUSES if self.statuses[status])
-        return [statuses, *(f"{count} {words}" for count, words in notes if count)]
+        remarks = {"with an output that could not be saved; see their reason": self.unsaved, **self.remarks}
+        lines = [str(self.files), *(f"{count} {words}" for words, count in remarks.items() if count)]
+        if total := self.exams.statuses.total():
+            lines.append(f"{total} {'exam' if total == 1 else 'exams'}: {self.exams}")
+        return lines
 
     def __str__(self) -> str:
-        more = self.statuses.total() - len(self.first_rows)
         facts = {
-            "Resumed:": self.resumed and f"{self.resumed} were already done",
-            "Device:": ", ".join(sorted(self.devices)),
-            "Results:": self.out / saving.TABLE_NAME,
-            "Overlays:": self.has_overlays and saving.output_folder(self.out, "overlay"),
-            "Report:": self.has_report and self.out / saving.REPORT_NAME,
+            "Resumed": f"{self.resumed} were already done" if self.resumed else "",
+            "Device": ", ".join(sorted(self.devices)),
+            "Results": self.out / saving.TABLE_NAME,
+            **self.outputs,
         }
-        lines = [*self.first_rows, *([f"… and {more} more"] if more else []), *self.counts()]
-        return "\n".join([*lines, *(f"{name:9} {value}" for name, value in facts.items() if value)])
+        lines = [*self.files.lines(), *self.exams.lines(), *self.counts()]
+        return "\n".join([*lines, *(f"{name + ':':9} {value}" for name, value in facts.items() if value)])

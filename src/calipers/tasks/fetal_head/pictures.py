@@ -20,7 +20,8 @@ from calipers.tasks.fetal_head.result import HeadResult
 _CALIPER_COLOUR = (80, 230, 255)
 _DASHES = 40
 _Z_OF_97TH = 1.8808
-_COLOURS = {"ok": "#1a7f37", "review": "#d97706"}
+_UNDATED = "age unknown"
+_COLOURS = {"ok": "#1a7f37", "review": "#d97706", _UNDATED: "#6e8fc0"}
 
 
 def draw_overlay(image: Image, result: HeadResult) -> np.ndarray:
@@ -48,13 +49,15 @@ def case_figures(image: Image, result: HeadResult) -> list[ReportFigure]:
 
 
 def batch_figures(rows: Iterable[Mapping[str, Any]], options: Options) -> list[ReportFigure]:
-    """Heads are placed to the nearest day and millimetre, which bounds the number of dots."""
-    dots: dict[str, set[tuple[float, int]]] = {status: set() for status in _COLOURS}
+    """The growth chart. Heads are placed to the nearest day and millimetre, which bounds the number of dots."""
+    dots: dict[str, set[tuple[float, int]]] = {kind: set() for kind in _COLOURS}
     off_chart = 0
     for row in rows:
-        age_days = options.get("age_days") or row["ga_days"]
-        if row["hc_mm"] and age_days:
-            dots[row["status"]].add((round(age_days) / 7, round(row["hc_mm"])))
+        known_days = row.get("age_days", options.get("age_days"))
+        if row["hc_mm"] and known_days:
+            dots[row["status"]].add((round(known_days) / 7, round(row["hc_mm"])))
+        elif row["hc_mm"] and row["ga_days"]:
+            dots[_UNDATED].add((round(row["ga_days"]) / 7, round(row["hc_mm"])))
         else:
             off_chart += 1
     weeks = np.linspace(*growth.INTERGROWTH_WEEKS, 53)
@@ -65,14 +68,12 @@ def batch_figures(rows: Iterable[Mapping[str, Any]], options: Options) -> list[R
         Series("", np.column_stack([weeks, mean + _Z_OF_97TH * deviation]), "#57606a", "dashes"),
         *(Series(status, np.reshape(sorted(dots[status]), (-1, 2)), _COLOURS[status], "dots") for status in dots),
     ]
-    caption = "Growth chart: head circumference against the INTERGROWTH-21st standard. "
-    if options.get("age_days"):
-        caption += "The age is the one that was given."
-    else:
-        caption += "Each age is estimated from the circumference itself, so the chart says nothing of size for age."
+    caption = "Growth chart: head circumference against the INTERGROWTH-21st standard, one dot an exam or lone picture."
+    if dots[_UNDATED]:
+        caption += " Where the age is unknown it is estimated from HC, so that dot says nothing of size for age."
     if off_chart:
-        caption += f" Not plotted: {off_chart} without a pixel size or an age on the chart."
-    return [chart(caption, "Gestational age (weeks)", "HC (mm)", series, (680, 340))]
+        caption += f" Not plotted: {off_chart} without millimetres or an age on the chart."
+    return [chart(caption, "Gestational age (weeks)", "HC (mm)", series, (760, 360))]
 
 
 PICTURES = Pictures(Output(write_overlays, (".jpg",)), case_figures, batch_figures)

@@ -10,8 +10,6 @@ from calipers.tasks.left_ventricle.annotation import ANNOTATION
 from calipers.tasks.left_ventricle.cases import DATA
 from calipers.tasks.left_ventricle.evaluation import evaluate
 from calipers.tasks.left_ventricle.exam import EXAMS
-from calipers.tasks.left_ventricle.exam_records import from_record, to_record
-from calipers.tasks.left_ventricle.exams import HeartExams
 from calipers.tasks.left_ventricle.measuring import measure_outline
 from calipers.tasks.left_ventricle.pictures import PICTURES
 from calipers.tasks.left_ventricle.pipeline import PIPELINE
@@ -44,8 +42,5 @@ TASK = Task(
     evaluate=evaluate,
     headline_metrics=("dice_ed", "dice_es", "ef_abs_error"),
     peak_file_bytes=1.2e9,  # A long clip and its mask are half a gigabyte each.
-    read_exams=HeartExams,
-    to_exam_record=to_record,
-    from_exam_record=from_record,
 )
 measure_mask = TASK.measure_mask

@@ -35,12 +35,12 @@ _DISCS = Code("125208", "DCM", "Method of Disks, Single Plane")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class VentricleResult(Result):
-    """A still has area, length and volume. A clip or an exam has the ejection fraction and its volumes.
+    """A still has area, length and volume. A clip has the ejection fraction and its volumes.
 
     Frames count from zero. Millimetres and millilitres are None without a calibration.
 
     Attributes:
-        planes: 1 for single-plane discs, 2 for biplane.
+        planes: 1, since a clip's discs are single-plane. An exam's may be biplane.
         ed_frame: With `es_frame`, the beat whose ejection fraction is nearest to the whole clip's.
         confidence: From 0 to 1, the Dice that the network expects of its own cavity on the measured frames.
         beats: Every whole beat; volumes are in cubic millimetres, or cubic pixels without a calibration.
@@ -147,6 +147,4 @@ class VentricleResult(Result):
             parts += [f"EDV {self.edv_ml:.0f} mL", f"ESV {self.esv_ml:.0f} mL"]
         if self.beat_count:
             parts.append("1 beat" if self.beat_count == 1 else f"{self.beat_count} beats")
-        if self.planes == 2:
-            parts.append("biplane")
         return ", ".join(parts)

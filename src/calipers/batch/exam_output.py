@@ -1,0 +1,61 @@
+"""exams.csv, which never takes the place of a table of the user's."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from calipers.batch.journal import Journal
+from calipers.core.exam import ExamResult, ExamRule
+from calipers.files import replacing
+from calipers.outputs.summary import Summary
+from calipers.tables.writing import open_table
+
+
+def exam_row(result: ExamResult) -> dict[str, Any]:
+    """An exam's cells."""
+    return {**result.values(_columns(type(result))), "files": "; ".join(result.files)}
+
+
+def remove_exam_tables(out: Path, journal: Journal, given_table: Path | None) -> None:
+    """Remove an earlier run's exams.csv. One that a person has edited, or now gives as the run's table, is theirs."""
+    for name, sha256 in journal.exam_tables():
+        path = out / Path(name).name
+        if path.is_file() and _sha256(path) == sha256 and not (given_table and path.samefile(given_table)):
+            path.unlink()
+
+
+def write_exam_table(rule: ExamRule, results: Iterable[ExamResult], journal: Journal, summary: Summary) -> None:
+    """Write exams.csv, or exams-2.csv and so on if that name is taken, and count the exams in the summary."""
+    out = summary.out.absolute()
+    path = next(out / name for name in _names() if not (out / name).exists() and not (out / name).is_symlink())
+    with replacing(path) as partial:
+        with open_table(partial, _columns(rule.result)) as add_row:
+            for result in results:
+                add_row(exam_row(result))
+                summary.exams.add(result.status, f"exam {result.exam}", headline_of(result), result.reason)
+        journal.add_exam_table(path.name, _sha256(partial))
+    summary.outputs["Exams"] = summary.out / path.name
+    if path.name != "exams.csv":
+        summary.outputs["Exams"] = f"{summary.out / path.name}, since exams.csv there is yours, or you have edited it"
+
+
+def headline_of(result: ExamResult) -> str:
+    """An exam's figures in a few words, if it has any."""
+    return result.headline() if result.measured else ""
+
+
+def _columns(result: type[ExamResult]) -> list[str]:
+    return ["exam", "status", "reason", *result.measurements(), "files", "spacing_source", "model", "weights"]
+
+
+def _names() -> Iterator[str]:
+    yield "exams.csv"
+    yield from (f"exams-{number}.csv" for number in count(2))
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

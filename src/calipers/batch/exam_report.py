@@ -1,0 +1,42 @@
+"""A batch's exams on the report's page."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from calipers.batch.exam_output import exam_row, headline_of
+from calipers.batch.jobs import Outcome
+from calipers.core.exam import ExamResult
+from calipers.core.task import Task
+from calipers.outputs.report import ReportItem
+
+_FILES_SHOWN = 4
+
+
+def exam_items(exams: Iterable[ExamResult], shared: str) -> Iterator[ReportItem]:
+    """The exams, without the folders `shared` by all the inputs."""
+    for exam in exams:
+        names = [Path(file).name for file in exam.files]
+        if len(names) > _FILES_SHOWN:
+            names[_FILES_SHOWN:] = [f"and {len(names) - _FILES_SHOWN} more"]
+        reason = exam.reason.replace(shared, "") if len(shared) > 1 else exam.reason
+        yield ReportItem(shown_name(exam.exam, shared), exam.status, headline_of(exam), reason, ", ".join(names))
+
+
+def shown_name(exam: str, shared: str) -> str:
+    """An exam's name without the `shared` folders, which end in a separator."""
+    if exam and (exam == os.curdir or exam + os.sep == shared):
+        return "(top folder)"
+    return exam.removeprefix(shared)
+
+
+def charted_rows(task: Task, exams: Iterable[ExamResult], files: Iterable[Outcome]) -> Iterator[Mapping[str, Any]]:
+    """The measured rows for the batch's charts. Where a task has its own rule, an exam stands for its files."""
+    if task.exams:
+        yield from (exam_row(exam) for exam in exams if exam.measured)
+    for outcome in files:
+        if outcome.measured and not (task.exams and outcome.row["exam"]):
+            yield outcome.row
