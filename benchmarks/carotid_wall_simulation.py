@@ -10,9 +10,9 @@ import argparse
 import numpy as np
 
 import calipers
+from calipers.core.scores import dice
 from calipers.phantoms.carotid_wall import neck_phantom
 from calipers.phantoms.neck_scanner import true_mask
-from calipers.tasks.carotid_wall.challenge import dice
 
 
 def score_neck(seed: int, model: str | None) -> dict[str, float]:

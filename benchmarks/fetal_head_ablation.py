@@ -15,10 +15,10 @@ import numpy as np
 
 from calipers.bundles.bundle import Bundle
 from calipers.core.scores import mean_with_interval
+from calipers.evaluation.scoring import score_case
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
-from calipers.tasks.fetal_head.evaluation import score_case
 
 SEEDS = (0, 1)
 EPOCHS = 36
@@ -70,7 +70,7 @@ def scores(folder, cases, dbscan=True):
     kept = [step for step in steps if dbscan or not step["_target_"].endswith("CleanBoundaryd")]
     changes = {"pipeline#steps#judge#decline_below": 0, "postprocessing#transforms": kept}
     model = Model(get_task("fetal-head"), bundle.changed(changes))
-    rows = [score_case(case, model)[0] for case in cases]
+    rows = [score_case(model, case).scores for case in cases]
     # Finding no ellipse counts as an error of the whole circumference.
     return [(row["dice_percent"], row.get("hc_abs_error_mm", row["reference_hc_mm"])) for row in rows]
 

@@ -14,12 +14,13 @@ import cv2
 import numpy as np
 
 import calipers
+from calipers.core.scores import summarise
 from calipers.datasets.manifest import files_of_split
+from calipers.evaluation.scoring import score_case
 from calipers.images import read_image
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
-from calipers.tasks.fetal_head.evaluation import score_case, summarise
 from calipers.transforms.ellipse import Ellipse
 
 TASK = get_task("fetal-head")
@@ -27,13 +28,15 @@ TASK = get_task("fetal-head")
 
 def report_hc18(data, name):
     model = Model(TASK, TASK.bundle(name))
-    rows = [score_case(case, model)[0] for case in cases_for("fetal-head", data / "hc18/val")]
-    summary = summarise(rows)
+    rows = [score_case(model, case).scores for case in cases_for("fetal-head", data / "hc18/val")]
+    summary = summarise(rows, TASK.scoring.averaged)
     print("hc18/val:", dict(Counter(row["status"] for row in rows)))
     for key in ("dice_percent", "hc_abs_error_mm", "hc_error_mm", "hausdorff_mm"):
         print(f"  {key} {summary[key]:.2f} ({summary[f'{key}_low']:.2f} to {summary[f'{key}_high']:.2f})")
     for column, values in (("trimester", (1, 2, 3)), ("status", ("ok", "review"))):
-        groups = {value: summarise([row for row in rows if row[column] == value]) for value in values}
+        groups = {
+            value: summarise([row for row in rows if row[column] == value], ["hc_abs_error_mm"]) for value in values
+        }
         errors = [
             f"{value}: {group.get('hc_abs_error_mm', np.nan):.2f} (n={group['cases']})"
             for value, group in groups.items()

@@ -12,11 +12,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calipers.core.scores import mean_with_interval
+from calipers.core.scores import dice, mean_with_interval
+from calipers.evaluation.scoring import held_out_cases
 from calipers.runtime.model import Model
+from calipers.tasks.cases import cases_for
 from calipers.tasks.left_ventricle import TASK
 from calipers.tasks.left_ventricle.cases import read_case
-from calipers.tasks.left_ventricle.evaluation import held_out_cases
 from calipers.transforms.keypoint_hull import convex_hull_merge, keypoint_triangle_filter, size_filter
 from calipers.transforms.predictions import margins
 from calipers.transforms.ventricle_keypoints import CAVITY, keypoints_from_mask
@@ -38,7 +39,7 @@ def arms(mask, keypoints, true_keypoints):
 def metrics(mask, truth):
     """Foreground pixel accuracy, foreground IoU, relative area error, and Dice."""
     both, predicted, true = (mask & truth).sum(), mask.sum(), truth.sum()
-    return both / true, both / (predicted + true - both), abs(predicted - true) / true, 2 * both / (predicted + true)
+    return both / true, both / (predicted + true - both), abs(predicted - true) / true, dice(mask, truth)
 
 
 def main():
@@ -46,7 +47,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("bundles", nargs="*", default=["left_ventricle_fcn_keypoints"])
     arguments = parser.parse_args()
-    cases = held_out_cases(arguments.data / "camus")
+    cases, _ = held_out_cases(cases_for("left-ventricle", arguments.data / "camus"))
     for name in arguments.bundles:
         model = Model(TASK, TASK.bundle(name))
         scores, errors_mm, in_pieces = defaultdict(list), [], 0

@@ -11,11 +11,15 @@ import cv2
 import numpy as np
 
 import calipers
+from calipers.core.scores import Prediction
 from calipers.datasets.manifest import files_of_split
+from calipers.evaluation.scoring import held_out_cases, score_prediction, tabulate
 from calipers.images import Image, find_inputs
 from calipers.phantoms.left_ventricle import on_screen
+from calipers.runtime.model import Model
+from calipers.tasks.cases import cases_for
+from calipers.tasks.left_ventricle import TASK
 from calipers.tasks.left_ventricle.cases import read_case
-from calipers.tasks.left_ventricle.evaluation import held_out_cases, score_case, score_exams, summarise
 
 
 def inset(frame, mask, spacing_mm):
@@ -50,16 +54,16 @@ def main():
     arguments = parser.parse_args()
     data, model = arguments.data, arguments.model
 
-    cases = [(case, *read_case(case)) for case in held_out_cases(data / "camus")]
+    runner = Model(TASK, TASK.bundle(model))
+    held_out, _ = held_out_cases(cases_for("left-ventricle", data / "camus"))
+    cases = [(case, *read_case(case)) for case in held_out]
     for name, change in CHANGES.items():
         scored = []
         for case, image, masks in cases:
             frame, mask, spacing_mm = change(image.pixels[0], masks[0], image.calibration.spacing_mm)
             changed = Image.from_array(frame, spacing_mm)
-            scored.append(
-                score_case(case, changed, mask[None], calipers.measure("left-ventricle", changed, model=model))
-            )
-        figures = summarise([each.row for each in scored], score_exams(scored))
+            scored.append(score_prediction(Prediction(case, (changed, mask[None]), runner.measure(changed), runner)))
+        _, figures = tabulate(TASK, scored)
         print(
             f"{name:18} Dice ED {figures['dice_ed']:.4f}, ES {figures['dice_es']:.4f}; "
             f"EF error {figures['ef_abs_error']:.2f}; {figures['review']} review, {figures['declined']} declined"

@@ -15,6 +15,7 @@ from pathlib import Path
 import onnxruntime
 import openvino
 
+from calipers.evaluation.scoring import evaluate, scoring_of
 from calipers.runtime.export import export_graphs
 from calipers.runtime.int8 import in_int8
 from calipers.runtime.model import Model, network_inputs
@@ -71,8 +72,8 @@ def main():
                 return outputs
 
             model.predict = predict
-            scores = task.evaluate(arguments.data, model, Path(temporary))
-            accuracy = ", ".join(f"{name} {scores[name]:.4f}" for name in task.headline_metrics)
+            scores = evaluate(model, arguments.data, Path(temporary))
+            accuracy = ", ".join(f"{name} {scores[name]:.4f}" for name in scoring_of(task).headline)
             print(f"{label}: networks {sum(spent):.2f} s, loading {loading_seconds:.2f} s; {accuracy}", flush=True)
 
 

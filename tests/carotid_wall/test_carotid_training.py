@@ -10,6 +10,7 @@ from tubes import Pipe, tube_scan
 
 import calipers
 from calipers.errors import CalipersError
+from calipers.evaluation.scoring import evaluate
 from calipers.phantoms.carotid_wall import neck_phantom
 from calipers.phantoms.neck_samples import simulate_samples
 from calipers.phantoms.neck_scanner import Scanner
@@ -85,7 +86,7 @@ def test_augmented_labels_stay_on_their_vessels(sparse_scans):
 
 
 def test_evaluation_does_not_count_unlabelled_vessels_against_a_model(sparse_scans, tmp_path):
-    figures = TASK.evaluate(sparse_scans, Model(TASK), tmp_path)
+    figures = evaluate(Model(TASK), sparse_scans, tmp_path)
     assert (figures["cases"], figures["slices"], figures["slices_found"]) == (3, 24, 1)
     assert min(figures["lumen_dice"], figures["outer_dice"]) > 0.95
     assert 0.85 < figures["challenge_score"] <= 1

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 import calipers
+from calipers.core.scores import summarise
 from calipers.datasets.manifest import files_of_split
+from calipers.evaluation.scoring import score_case
 from calipers.images import find_inputs
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
 from calipers.tasks.fetal_head.cases import read_case
-from calipers.tasks.fetal_head.evaluation import score_case, summarise
 from calipers.transforms.ellipse import Ellipse
 
 TASK = get_task("fetal-head")
@@ -38,7 +39,8 @@ def test_reference_ellipses_reproduce_hc18_s_table(real_data):
 def test_accuracy_on_hc18(real_data, name, every, dice, error_mm):
     model = Model(TASK, TASK.bundle(name))
     summary = summarise(
-        [score_case(case, model)[0] for case in cases_for("fetal-head", real_data / "hc18/val")[::every]]
+        [score_case(model, case).scores for case in cases_for("fetal-head", real_data / "hc18/val")[::every]],
+        TASK.scoring.averaged,
     )
     assert summary["dice_percent"] > dice
     assert summary["hc_abs_error_mm"] < error_mm

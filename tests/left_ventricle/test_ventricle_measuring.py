@@ -12,7 +12,7 @@ import pytest
 
 import calipers
 from calipers.cli import main
-from calipers.core.scores import dice_percent
+from calipers.core.scores import dice
 from calipers.images import read_image, read_mask
 from calipers.phantoms.fetal_head import write_samples as write_heads
 from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip, on_screen
@@ -49,7 +49,7 @@ def test_a_clip_gives_its_beats_volumes_and_masks(phantom):
     found = [(beat.ed_frame, beat.es_frame) for beat in result.beats]
     assert np.array(found) == pytest.approx(np.array([(3, 15), (33, 45)]), abs=2)
     for label, floor in ((1, 96), (2, 85), (3, 85)):
-        assert dice_percent(result.mask == label, phantom[1] == label) > floor
+        assert 100 * dice(result.mask == label, phantom[1] == label) > floor
 
 
 def test_the_saved_mask_measures_as_the_result_does(frames):
@@ -202,7 +202,7 @@ def test_the_papers_bundle_gives_the_cavity_alone(phantom):
     result = measure(phantom[0][:19], spacing_mm=0.7, model="left_ventricle_fcn_keypoints")
     assert result.ef_percent == pytest.approx(55, abs=8)  # its model card: it reads about 6 points low
     assert result.mask.max() == 1
-    assert dice_percent(result.mask, phantom[1][:19] == 1) > 93
+    assert 100 * dice(result.mask, phantom[1][:19] == 1) > 93
 
 
 def test_the_samples_from_the_command_line_and_from_monai(root, tmp_path):

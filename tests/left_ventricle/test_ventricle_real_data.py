@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import calipers
-from calipers.core.scores import dice_percent
+from calipers.core.scores import dice
 from calipers.datasets.manifest import files_of_split
+from calipers.evaluation.scoring import held_out_cases, score_case
 from calipers.images import find_inputs, read_image, read_mask
+from calipers.runtime.model import Model
 from calipers.tasks.cases import cases_for
-from calipers.tasks.left_ventricle import measure_mask
+from calipers.tasks.left_ventricle import TASK, measure_mask
 from calipers.tasks.left_ventricle.cases import read_case
-from calipers.tasks.left_ventricle.evaluation import held_out_cases, score_case
 
 PORTABLE_CLIP = "examples_ybr_color.dcm"
 
@@ -21,11 +22,9 @@ def measure(image, **options):
 
 @pytest.mark.parametrize(("model", "floor"), [("left_ventricle", 0.93), ("left_ventricle_fcn_keypoints", 0.89)])
 def test_held_out_patients(real_data, model, floor):
-    dice = []
-    for case in held_out_cases(real_data / "camus")[::7]:
-        image, masks = read_case(case)
-        dice.append(score_case(case, image, masks, measure(image, model=model)).row["dice"])
-    assert np.mean(dice) > floor
+    cases, _ = held_out_cases(cases_for("left-ventricle", real_data / "camus"))
+    runner = Model(TASK, TASK.bundle(model))
+    assert np.mean([score_case(runner, case).scores["dice"] for case in cases[::7]]) > floor
 
 
 @pytest.mark.parametrize("view", ["2CH", "4CH"])
@@ -36,7 +35,7 @@ def test_a_half_cycle_and_its_first_third(real_data, view):
     first, *_, last = measure_mask(image, masks).cavities
     assert result.status == "ok"
     assert result.ef_percent == pytest.approx(100 * (1 - last.volume / first.volume), abs=7)
-    assert dice_percent(result.mask == 1, masks == 1) > 90
+    assert dice(result.mask == 1, masks == 1) > 0.9
     assert measure(image.pixels[:7]).ef_percent is None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from calipers.core.result import Result
-from calipers.core.scores import dice_percent
+from calipers.core.scores import dice_by_label
 from calipers.images import Image
 
 _DOT_RADIUS_PX = 2
@@ -54,12 +54,8 @@ def mask_or_empty(result: Result, image: Image) -> np.ndarray:
 
 def label_dice(predicted: np.ndarray, reference: np.ndarray) -> float:
     """Dice averaged over the reference's labels, on the frames or slices that it labels."""
-    labelled = reference.any(axis=(1, 2))
-    if not labelled.any():
-        return float(not predicted.any())
-    predicted, reference = predicted[labelled], reference[labelled]
-    pairs = [(predicted == value, reference == value) for value in range(1, int(reference.max()) + 1)]
-    return float(np.mean([dice_percent(ours, true) for ours, true in pairs if true.any()])) / 100
+    by_label = dice_by_label(predicted, reference)
+    return float(np.mean(list(by_label.values())) if by_label else not predicted.any())
 
 
 def honour_clicks(mask: np.ndarray, inside: np.ndarray, outside: np.ndarray, label: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from calipers.core.dataset import DataLayout
 from calipers.core.exam import ExamRule, default_rule
 from calipers.core.measurement import Code
 from calipers.core.result import Result
+from calipers.core.scores import Scoring
 from calipers.errors import CalipersError
 from calipers.images import Image
 
@@ -123,6 +124,8 @@ class Task:
         pictures: Without them, a result is shown as its mask's borders on the image.
         outputs: Further kinds for `--save`. The kind "tables" is always saved.
         exams: How an exam's files make one result. Without it, an exam has the figures of its one measured file.
+        data: Its public data sets' layouts and its manifest columns. Manifests and folders of masks need nothing.
+        scoring: Without it, `evaluate` gives each label's Dice and each measurement's error against the label's.
         peak_file_bytes: The memory that measuring a large input takes. It limits how many are measured at once.
     """
 
@@ -145,8 +148,7 @@ class Task:
     exams: ExamRule | None = None
 
     data: DataLayout = field(default_factory=DataLayout)
-    evaluate: Callable[[Path, Any, Path], Mapping[str, float]]
-    headline_metrics: tuple[str, ...]
+    scoring: Scoring | None = None
 
     peak_file_bytes: float = 0.2e9
 

@@ -5,7 +5,7 @@ from calipers.core.task import Option, Output, Task
 from calipers.tasks.carotid_wall.annotation import ANNOTATION
 from calipers.tasks.carotid_wall.cascade import write_cascade
 from calipers.tasks.carotid_wall.cases import DATA
-from calipers.tasks.carotid_wall.evaluation import evaluate
+from calipers.tasks.carotid_wall.evaluation import SCORING
 from calipers.tasks.carotid_wall.measuring import measure_outline
 from calipers.tasks.carotid_wall.pictures import PICTURES
 from calipers.tasks.carotid_wall.pipeline import PIPELINE, checked_seeds, parse_seed
@@ -30,8 +30,7 @@ TASK = Task(
     outputs={"tables": Output(write_slice_table, ("_slices.csv",)), "qvs": Output(write_cascade, ("",))},
     annotation=ANNOTATION,
     data=DATA,
-    evaluate=evaluate,
-    headline_metrics=("lumen_dice", "outer_dice", "challenge_score", "thickness_error_mm"),
+    scoring=SCORING,
     peak_file_bytes=1.0e9,
 )
 measure_mask = TASK.measure_mask

@@ -41,14 +41,18 @@ class LabelledCrop:
     mask: np.ndarray
 
     def image(self, planes: int) -> np.ndarray:
-        """The segmenter's input, with the picture in every channel."""
-        pixels = cv2.resize(self.pixels.astype(np.float32), (CROP_PX, CROP_PX), interpolation=cv2.INTER_AREA)
-        return standardise(pixels[None]).repeat(planes, axis=0)
+        return crop_input(self.pixels, planes)
 
     @property
     def regions(self) -> np.ndarray:
         """(2, rows, columns): the lumen, and all that the outer wall encloses."""
         return np.stack([self.mask == LUMEN, self.mask > 0])
+
+
+def crop_input(pixels: np.ndarray, planes: int) -> np.ndarray:
+    """The segmenter's input, with the picture in every channel."""
+    resized = cv2.resize(pixels.astype(np.float32), (CROP_PX, CROP_PX), interpolation=cv2.INTER_AREA)
+    return standardise(resized[None]).repeat(planes, axis=0)
 
 
 def read_case(case: Case) -> LabelledScan | LabelledCrop:

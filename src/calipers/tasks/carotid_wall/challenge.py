@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from calipers.core.scores import dice_percent, hausdorff
+from calipers.core.scores import dice, hausdorff
 
 CANVAS_PX = 720
 WEIGHTS = {
@@ -15,11 +15,6 @@ WEIGHTS = {
     "lumen_hausdorff": 0.05,
     "outer_hausdorff": 0.05,
 }
-
-
-def dice(one: np.ndarray, other: np.ndarray) -> float:
-    """From 0 to 1, as this field reports it."""
-    return dice_percent(one, other) / 100
 
 
 def score_slice(predicted: tuple[np.ndarray, np.ndarray], reference: tuple[np.ndarray, np.ndarray]) -> dict[str, float]:

@@ -2,78 +2,53 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
+from calipers.core.scores import Prediction, ScoredCase, Scores, Scoring, Tables, dice, means
 from calipers.errors import CalipersError
-from calipers.images.names import unique_stems
-from calipers.progress import with_progress
-from calipers.tables.writing import write_table
-from calipers.tasks.carotid_wall.cases import LabelledCrop, read_case
-from calipers.tasks.carotid_wall.challenge import CANVAS_PX, dice, score_slice
+from calipers.images import Image
+from calipers.tasks.carotid_wall.cases import LabelledCrop, crop_input
+from calipers.tasks.carotid_wall.challenge import CANVAS_PX, WEIGHTS, score_slice
 from calipers.tasks.carotid_wall.labels import Contours, LabelledScan
 from calipers.tasks.carotid_wall.morphometry import distances_to_contour
-from calipers.tasks.cases import cases_for
-from calipers.transforms.vessel_sections import LUMEN, Section
+from calipers.tasks.carotid_wall.result import CarotidResult
+from calipers.transforms.vessel_sections import LUMEN, WALL, Section
 
 if TYPE_CHECKING:
     from calipers.runtime.model import Model
 
-Row = dict[str, Any]
+_OF_SLICES = ("slices_found", "challenge_score", "wall_dice", *WEIGHTS, "thickness_error_mm", "thickness_bias_mm")
 
 
-def evaluate(folder: Path, model: Model, out: Path) -> Mapping[str, float]:
-    """Writes cases.csv, slices.csv and a contact sheet of each scan's labels. The figures are means over cases.
-
-    Where a manifest holds cases out, only those are scored.
-    """
-    cases = cases_for("carotid-wall", folder)
-    cases = [case for case in cases if case.get("split") in ("val", "test")] or cases
-    case_rows: list[Row] = []
-    slice_rows: list[Row] = []
-    stems = unique_stems([Path(case["image"]) for case in cases])
-    for case, stem in with_progress(zip(cases, stems, strict=True), "carotid-wall", len(cases)):
-        labelled = read_case(case)
-        if isinstance(labelled, LabelledCrop):
-            figures = score_crop(labelled, model)
-        elif any(contours.complete for contours in labelled.contours):
-            labelled.write_contact_sheet(out / "labels" / f"{stem}.png")
-            figures, rows = score_scan(labelled, model)
-            slice_rows += [{"file": case["image"], **row} for row in rows]
-        else:
-            figures = {}
-        case_rows.append({"file": case["image"], "patient": case["patient"], **figures})
-    scored = [row for row in case_rows if "ms_per_file" in row]
-    if not scored:
-        raise CalipersError(f"no slice in {folder} has both a lumen and an outer wall labelled")
-    write_table(out / "cases.csv", case_rows)
-    summary = {"cases": len(scored), **_means(scored)}
-    if slice_rows:  # The challenge averages over slices, and so do these.
-        write_table(out / "slices.csv", slice_rows)
-        summary |= {"slices": len(slice_rows), **_means(slice_rows)}
-    return summary
+def _measure(image: Image, model: Model) -> CarotidResult:
+    """A scan goes through the whole pipeline with no clicks, and a 2D crop through the segmenter alone."""
+    if len(image.pixels) > 1:
+        return model.measure(image)
+    (pixels,) = image.pixels
+    probabilities = model.predict("segmenter", crop_input(pixels, model.input_shape("segmenter")[0])[None])[0][0]
+    lumen, outer = (cv2.resize(plane, pixels.shape[::-1]) > 0.5 for plane in probabilities)
+    return CarotidResult(measured_mask=np.where(lumen, LUMEN, outer * WALL).astype(np.uint8)[None])
 
 
-def score_crop(crop: LabelledCrop, model: Model) -> Row:
-    started = time.perf_counter()
-    probabilities = model.predict("segmenter", crop.image(model.input_shape("segmenter")[0])[None])[0][0]
-    elapsed = time.perf_counter() - started
-    lumen, outer = (cv2.resize(plane, crop.mask.shape[::-1]) > 0.5 for plane in probabilities)
-    true_lumen, true_outer = crop.regions
-    return {"lumen_dice": dice(lumen, true_lumen), "outer_dice": dice(outer, true_outer), "ms_per_file": 1000 * elapsed}
+def _score(prediction: Prediction) -> ScoredCase:
+    labelled, result = prediction.labelled, prediction.result
+    if isinstance(labelled, LabelledCrop):
+        return ScoredCase(_region_dice(result.mask[0], labelled.mask), [])
+    if not any(contours.complete for contours in labelled.contours):
+        return ScoredCase({}, [])
+    if prediction.stem:
+        labelled.write_contact_sheet(Path(f"{prediction.stem}.png"))
+    return _score_scan(labelled, result.sections)
 
 
-def score_scan(labelled: LabelledScan, model: Model) -> tuple[Row, list[Row]]:
-    """Run the whole pipeline with no clicks. Returns the scan's figures, and a row for each reference section."""
+def _score_scan(labelled: LabelledScan, predicted: list[Section]) -> ScoredCase:
+    """Keeps a row for each reference section."""
     frame = labelled.frame
-    started = time.perf_counter()
-    predicted = model.measure(frame.image).sections
-    elapsed = time.perf_counter() - started
     references = [contours for contours in labelled.contours if contours.complete]
     # QVS points are scored on the challenge's canvas, and a mask's on its own pixels.
     zoom = CANVAS_PX / max(frame.volume.voxels.shape[1:]) if labelled.mask is None else 1
@@ -87,9 +62,15 @@ def score_scan(labelled: LabelledScan, model: Model) -> tuple[Row, list[Row]]:
             del row["challenge_score"]
         rows.append({"vessel": reference.vessel, "slice": frame.own_slice(reference.slice), **row})
     slices = sorted({reference.slice for reference in references})
-    mask, truth = frame.axial(frame.paint(matched))[slices], labelled.complete_mask()[slices]
-    figures = {"lumen_dice": dice(mask == LUMEN, truth == LUMEN), "outer_dice": dice(mask > 0, truth > 0)}
-    return {**figures, **_means(rows), "ms_per_file": 1000 * elapsed}, rows
+    scores = _region_dice(frame.axial(frame.paint(matched))[slices], labelled.complete_mask()[slices])
+    for column in _OF_SLICES:
+        if values := [row[column] for row in rows if np.isfinite(row.get(column, np.nan))]:
+            scores[column] = float(np.mean(values))
+    return ScoredCase(scores, rows)
+
+
+def _region_dice(mask: np.ndarray, truth: np.ndarray) -> Scores:
+    return {"lumen_dice": dice(mask == LUMEN, truth == LUMEN), "outer_dice": dice(mask > 0, truth > 0)}
 
 
 def _matches(reference: Contours, predicted: list[Section]) -> list[Section]:
@@ -105,7 +86,7 @@ def _matches(reference: Contours, predicted: list[Section]) -> list[Section]:
     return sorted(sections, key=lambda section: abs(section.centre - centre))
 
 
-def _score_section(reference: Contours, section: Section | None, pixel_mm: tuple[float, float]) -> Row:
+def _score_section(reference: Contours, section: Section | None, pixel_mm: tuple[float, float]) -> Scores:
     assert reference.lumen is not None and reference.outer is not None
     if section is None:
         return {"slices_found": 0.0, "challenge_score": 0.0}
@@ -122,11 +103,26 @@ def _score_section(reference: Contours, section: Section | None, pixel_mm: tuple
     }
 
 
-def _means(rows: list[Row]) -> dict[str, float]:
-    """Of each column of figures, over the rows that have one."""
-    columns: dict[str, list[float]] = {}
-    for row in rows:
-        for name, value in row.items():
-            if isinstance(value, float) and np.isfinite(value):
-                columns.setdefault(name, []).append(value)
-    return {name: float(np.mean(values)) for name, values in columns.items()}
+def _tables(scored: Sequence[ScoredCase]) -> Tables:
+    if not any("lumen_dice" in each.scores for each in scored):
+        raise CalipersError("no slice has both a lumen and an outer wall labelled")
+    return {
+        "slices": [
+            {"file": scores["file"], "patient": scores["patient"], **row} for scores, rows in scored for row in rows
+        ]
+    }
+
+
+def _figures(tables: Tables) -> dict[str, float]:
+    """The challenge averages over slices, and so do these."""
+    return {"slices": len(tables["slices"]), **means(tables["slices"], _OF_SLICES)} if tables["slices"] else {}
+
+
+SCORING = Scoring(
+    score=_score,
+    averaged=("lumen_dice", "outer_dice"),
+    headline=("lumen_dice", "outer_dice", "challenge_score", "thickness_error_mm"),
+    tables=_tables,
+    figures=_figures,
+    measure=_measure,
+)

@@ -5,7 +5,7 @@ from calipers.core.measurement import Code
 from calipers.core.task import Label, Option, Task
 from calipers.tasks.fetal_head.annotation import ANNOTATION
 from calipers.tasks.fetal_head.cases import DATA
-from calipers.tasks.fetal_head.evaluation import evaluate
+from calipers.tasks.fetal_head.evaluation import SCORING
 from calipers.tasks.fetal_head.exam import EXAMS
 from calipers.tasks.fetal_head.measuring import measure_outline
 from calipers.tasks.fetal_head.pictures import PICTURES
@@ -41,7 +41,6 @@ TASK = Task(
     annotation=ANNOTATION,
     exams=EXAMS,
     data=DATA,
-    evaluate=evaluate,
-    headline_metrics=("dice_percent", "hc_abs_error_mm", "hausdorff_mm"),
+    scoring=SCORING,
 )
 measure_mask = TASK.measure_mask

@@ -8,7 +8,7 @@ from calipers.images import Image
 from calipers.tables.writing import write_table
 from calipers.tasks.left_ventricle.annotation import ANNOTATION
 from calipers.tasks.left_ventricle.cases import DATA
-from calipers.tasks.left_ventricle.evaluation import evaluate
+from calipers.tasks.left_ventricle.evaluation import SCORING
 from calipers.tasks.left_ventricle.exam import EXAMS
 from calipers.tasks.left_ventricle.measuring import measure_outline
 from calipers.tasks.left_ventricle.pictures import PICTURES
@@ -39,8 +39,7 @@ TASK = Task(
     annotation=ANNOTATION,
     exams=EXAMS,
     data=DATA,
-    evaluate=evaluate,
-    headline_metrics=("dice_ed", "dice_es", "ef_abs_error"),
+    scoring=SCORING,
     peak_file_bytes=1.2e9,  # A long clip and its mask are half a gigabyte each.
 )
 measure_mask = TASK.measure_mask
