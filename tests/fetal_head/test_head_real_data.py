@@ -57,7 +57,9 @@ def test_another_hospital_s_heads_agree_with_their_landmarks(real_data):
         ]
         ratios.append((result.hc_px or 0) / Ellipse(0, 0, *axes, 0).perimeter)
         statuses.append(result.status)
-    assert np.mean(np.abs(ratios / np.median(ratios) - 1) <= 0.05) >= 0.95
+    missed = np.abs(ratios / np.median(ratios) - 1) > 0.05
+    assert missed.sum() <= 3
+    assert "ok" not in np.array(statuses)[missed]
     assert statuses.count("declined") <= 1
     assert statuses.count("review") <= 0.1 * len(statuses)
 
