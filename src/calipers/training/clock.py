@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from typing import Any
 
 from ignite.engine import Engine, Events
 
@@ -27,11 +28,13 @@ class Clock:
         self.minutes = minutes
         self.seconds = self.progress = 0.0
         self._last_step_at: float | None = None
+        self._earlier_steps = 0
 
     def attach(self, engine: Engine) -> None:
         engine.state.clock = self  # type: ignore[attr-defined]
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._count_step)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self.stop_if_done)
+        engine.add_event_handler(Events.COMPLETED, self._end_round)
 
     def one_cycle(self, step: int) -> float:
         """For `LambdaLR`: a short warm-up, then half a cosine that ends when the run does."""
@@ -52,8 +55,17 @@ class Clock:
         if self.progress >= 1:
             engine.terminate_epoch()
 
-    def _update_progress(self, engine: Engine) -> None:
-        by_steps = engine.state.iteration / (engine.state.max_epochs * engine.state.epoch_length)  # type: ignore[operator]
+    def _end_round(self, engine: Engine) -> None:
+        """Federated learning runs a trainer again with more epochs, and each round gets a whole schedule."""
+        self._earlier_steps = engine.state.iteration
+
+    def _update_progress(self, engine: Any) -> None:
+        state = engine.state
+        if state.iteration <= self._earlier_steps:  # the trainer has started over
+            self._earlier_steps = 0
+        by_steps = (state.iteration - self._earlier_steps) / (
+            state.max_epochs * state.epoch_length - self._earlier_steps
+        )
         by_time = self.seconds / (60 * self.minutes) if self.minutes else 0.0
         self.progress = min(1.0, max(by_steps, by_time))
 
