@@ -1,7 +1,5 @@
 """Start the annotation server, for `calipers serve` and `calipers demo`."""
 
-from __future__ import annotations
-
 import json
 import os
 import socket

@@ -1,7 +1,5 @@
 """The studies and their labels, in the form that MONAI Label's endpoints and clients expect."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from calipers.apps.store.labels import FINAL, LabelStore
@@ -28,9 +26,9 @@ class Datastore:
     def json(self) -> dict[str, Any]:
         self._studies.rescan(now=True)
         cases = self._studies.cases()
-        objects: dict[str, Any] = {
-            case.id: {"image": {"ext": ".nrrd", "info": self._described(case)}, "labels": {}} for case in cases
-        }
+        objects: dict[str, Any] = {}
+        for case in cases:
+            objects[case.id] = {"image": {"ext": ".nrrd", "info": self._described(case)}, "labels": {}}
         for tag in self._labels.tags():
             for case in self._labels.labelled(cases, tag):
                 if label := self._labels.find(case, tag):

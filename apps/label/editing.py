@@ -1,7 +1,5 @@
 """The editing operations of every client. Points are (column, row, slice) on the image's grid."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Refuse requests from other machines and other web pages, and bodies that are too large."""
 
-from __future__ import annotations
-
 import ipaddress
 import re
 

@@ -1,7 +1,5 @@
 """The models that clients see: segmentation, click refinement, and measurement of a corrected mask."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 import uuid

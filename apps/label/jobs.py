@@ -1,7 +1,5 @@
 """Start and follow training jobs, one at a time, in MONAI Label's own list of tasks."""
 
-from __future__ import annotations
-
 import threading
 import time
 import uuid
@@ -47,11 +45,12 @@ def stop() -> dict[str, Any] | None:
         return job and _shown(job)
 
 
-def status(every_job: bool, only_if_running: bool) -> Any:
+def status(all: bool = False, check_if_running: bool = False) -> Any:
+    """The latest job, or `all` of them. The arguments are named by MONAI Label's clients."""
     jobs = [_shown(job) for job in background.tasks("train")]
-    if not jobs or (only_if_running and jobs[-1]["status"] != "RUNNING"):
+    if not jobs or (check_if_running and jobs[-1]["status"] != "RUNNING"):
         raise HTTPException(404, "no model is being trained")
-    return jobs if every_job and not only_if_running else jobs[-1]
+    return jobs if all and not check_if_running else jobs[-1]
 
 
 def _shown(job: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Everything that one server works with: a task, its cases, their labels, and the models that learn from them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -66,7 +64,7 @@ class Project:
         self.scores = UncertaintyScores(self.default_model, self.studies, self.labels, workspace.state / "scores")
         self.infers = infers(self.models)
         self.trainers = {
-            versions.name: Retraining(task, versions, self.studies, self.labels)
+            versions.name: Retraining(versions, self.studies, self.labels)
             for versions in self.models
             if settings.MONAI_LABEL_TASKS_TRAIN and (versions.original.folder / _FINE_TUNING_CONFIG).is_file()
         }

@@ -1,7 +1,5 @@
 """Fine-tune a served model on the submitted labels, and adopt the result only if it is better."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import time
@@ -23,7 +21,6 @@ from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import read_cache, read_json
 from calipers.bundles.bundle import Bundle
 from calipers.core.annotation import mask_or_empty
-from calipers.core.task import Task
 from calipers.datasets.cases import read_case
 from calipers.datasets.patients import patients_of
 from calipers.errors import CalipersError
@@ -48,9 +45,9 @@ class TrainOptions(BaseModel):
 class Retraining(TrainTask):
     """`__call__` runs in a job's own process, and tells the server through files."""
 
-    def __init__(self, task: Task, served: ModelVersions, studies: Studies, labels: LabelStore) -> None:
+    def __init__(self, served: ModelVersions, studies: Studies, labels: LabelStore) -> None:
         super().__init__(f"Fine-tune {served.name} on the submitted labels")
-        self._task, self._served, self._studies, self._labels = task, served, studies, labels
+        self._task, self._served, self._studies, self._labels = served.task, served, studies, labels
         self._stats_path = served.folder / "training.json"
 
     def config(self) -> dict[str, Any]:

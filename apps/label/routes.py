@@ -4,8 +4,6 @@ Those that only read are MONAI Label's own. Those that take parameters are writt
 same addresses and replies, because MONAI Label's let a request overwrite any of the server's values.
 """
 
-from __future__ import annotations
-
 import hashlib
 import io
 import uuid
@@ -55,6 +53,7 @@ for _method, _path, _endpoint, _role in (
     ("DELETE", "/datastore/label", datastore.remove_label, ADMIN),
     ("GET", "/model/info/{model}", model.model_info, ADMIN),
     ("GET", "/model/{model}", model.download_model, ADMIN),
+    ("GET", "/train/", jobs.status, USER),
     ("DELETE", "/train/", jobs.stop, ADMIN),
 ):
     router.add_api_route(_path, _endpoint, methods=[_method], dependencies=[_role], response_model=None)
@@ -149,10 +148,9 @@ def add_image(file: UploadFile, image: str = "") -> Any:
 
 @router.get("/measurements.csv", dependencies=[USER])
 def measurements() -> FileResponse:
-    current_project().studies.rescan(now=True)
-    return FileResponse(
-        current_project().measurements.write_table(), media_type="text/csv", filename="measurements.csv"
-    )
+    project = current_project()
+    project.studies.rescan(now=True)
+    return FileResponse(project.measurements.write_table(), media_type="text/csv", filename="measurements.csv")
 
 
 @router.put("/session/", dependencies=[USER])
@@ -177,18 +175,11 @@ def remove_session(session_id: uuid.UUID) -> Any:
 
 
 @router.post("/train/", dependencies=[ADMIN])
-def train_default(options: TrainOptions | None = None) -> Any:
-    return train(current_project().default_model.name, options)
-
-
 @router.post("/train/{model}", dependencies=[ADMIN])
-def train(model: str, options: TrainOptions | None = None) -> Any:
-    return jobs.start(model, _named("trainer", current_project().trainers, model), options or TrainOptions())
-
-
-@router.get("/train/", dependencies=[USER])
-def train_status(all: bool = False, check_if_running: bool = False) -> Any:
-    return jobs.status(all, check_if_running)
+def train(model: str = "", options: TrainOptions | None = None) -> Any:
+    project = current_project()
+    model = model or project.default_model.name
+    return jobs.start(model, _named("trainer", project.trainers, model), options or TrainOptions())
 
 
 def _named(kind: str, offered: Mapping[str, Any], name: str) -> Any:
@@ -210,8 +201,8 @@ def _image(case_id: str, session_id: str) -> Image:
 
 def _explain(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, ValidationError):
-        faults = (f"{'.'.join(map(str, fault['loc'])) or 'params'}: {fault['msg']}" for fault in error.errors()[:3])
-        return JSONResponse({"detail": "; ".join(faults)}, 422)
+        faults = ((".".join(map(str, fault["loc"])) or "params", fault["msg"]) for fault in error.errors()[:3])
+        return JSONResponse({"detail": "; ".join(f"{place}: {message}" for place, message in faults)}, 422)
     if isinstance(error, OSError):
         return JSONResponse({"detail": f"the server cannot use its disk: {error}"}, 507)
     if not isinstance(error, CalipersError):

@@ -1,11 +1,11 @@
 """Score the unlabelled cases by uncertainty, in the background and once for each set of weights."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time
 from pathlib import Path
+
+from cachetools import cached
 
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.model_versions import ModelVersions
@@ -26,43 +26,25 @@ class UncertaintyScores:
 
     def __init__(self, versions: ModelVersions, studies: Studies, labels: LabelStore, folder: Path) -> None:
         self._versions, self._studies, self._labels, self._folder = versions, studies, labels, folder
-        self._by_weights: dict[str, dict[str, tuple[str, float]]] = {}
-        self._lock = threading.Lock()
-        self._worker: threading.Thread | None = None
-        self._asked_again = False
+        self._table = cached({}, lock=threading.Lock())(lambda weights: read_cache(folder / f"{weights}.json"))
+        self._scoring = threading.Lock()
 
     def update(self, wait_seconds: float = 0.0) -> dict[str, float]:
         """Start on the cases that lack a score, wait a while for them, and return the present weights' scores."""
-        with self._lock:
-            self._asked_again = True
-            if self._worker is None:
-                # No daemon: ONNX Runtime aborts the process if the interpreter ends under it.
-                self._worker = threading.Thread(target=self._work, name="scoring", daemon=False)
-                self._worker.start()
-            worker = self._worker
+        # No daemon: ONNX Runtime aborts the process if the interpreter ends under it.
+        worker = threading.Thread(target=self._score_in_turn, name="scoring", daemon=False)
+        worker.start()
         worker.join(wait_seconds)
-        return {case_id: score for case_id, (_, score) in self._table(self._versions.model()).copy().items()}
+        table = self._table(self._versions.model().weights_id).copy()
+        return {case_id: score for case_id, (_, score) in table.items()}
 
-    def _table(self, model: Model) -> dict[str, tuple[str, float]]:
-        with self._lock:
-            if model.weights_id not in self._by_weights:
-                self._by_weights[model.weights_id] = read_cache(self._folder / f"{model.weights_id}.json")
-            return self._by_weights[model.weights_id]
-
-    def _work(self) -> None:
-        while True:
-            with self._lock:
-                if not self._asked_again or not threading.main_thread().is_alive():
-                    self._worker = None
-                    return
-                self._asked_again = False
-            try:
+    def _score_in_turn(self) -> None:
+        with self._scoring:
+            if threading.main_thread().is_alive():
                 self._score_missing(self._versions.model())
-            except Exception:
-                logger.exception("Scoring failed")
 
     def _score_missing(self, served: Model) -> None:
-        table, cases = self._table(served), self._studies.cases()
+        table, cases = self._table(served.weights_id), self._studies.cases()
         labelled = set(self._labels.labelled(cases))
         keys = {case: fingerprint(case.path) for case in cases if case not in labelled and case.path.exists()}
         missing = [case for case, key in keys.items() if table.get(case.id, [None])[0] != key]

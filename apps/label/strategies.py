@@ -1,7 +1,5 @@
 """Choose the next case, and keep it from other annotators for a while."""
 
-from __future__ import annotations
-
 import logging
 import random
 import threading

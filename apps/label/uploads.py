@@ -1,7 +1,5 @@
 """Files that clients send."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import tempfile

@@ -1,7 +1,5 @@
 """A DICOMweb archive: searching it, fetching from it, storing in it, and passing on the viewer's requests."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

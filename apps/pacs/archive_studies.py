@@ -1,7 +1,5 @@
 """The cases in a DICOMweb archive. Listing them fetches no pixels; an image is fetched when it is first needed."""
 
-from __future__ import annotations
-
 import random
 import re
 import shutil

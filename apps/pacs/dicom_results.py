@@ -1,7 +1,5 @@
 """Submitted labels as DICOM, and their way to the archive."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import threading

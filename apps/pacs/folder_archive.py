@@ -1,7 +1,5 @@
 """A folder of DICOM files as an archive, through dicomweb-client's file client, for trying OHIF without a PACS."""
 
-from __future__ import annotations
-
 from urllib.parse import parse_qsl, urlsplit
 from urllib.request import url2pathname
 

@@ -1,7 +1,5 @@
 """Label files, written so that none is ever lost."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

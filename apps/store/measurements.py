@@ -1,7 +1,5 @@
 """Measurements of the annotators' labels: for the save dialog, and as a table of all cases."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """A bundle as the server offers it: the original, or the retrained version that was last adopted."""
 
-from __future__ import annotations
-
 import threading
 from pathlib import Path
 from typing import Any

@@ -1,10 +1,7 @@
 """The OHIF build inside MONAI Label's wheel, with our mode added, and its way to the archive."""
 
-from __future__ import annotations
-
 import json
 import re
-from functools import cache
 from pathlib import Path
 
 import monailabel
@@ -12,10 +9,9 @@ from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
 from calipers.apps.label.access import USER, current_project
-from calipers.apps.label.project import Project
 from calipers.apps.pacs.archive import PROXY_PATH, Archive
 from calipers.apps.store.workspace import NotFoundError
-from calipers.apps.viewer.palettes import GreyPalettes
+from calipers.apps.viewer.palettes import grey_frame, grey_metadata
 
 _BUILD = Path(monailabel.__path__[0], "endpoints", "static", "ohif").resolve()
 _MODE = Path(__file__).with_name("ohif").resolve()
@@ -68,17 +64,12 @@ def read_archive(path: str, request: Request) -> Response:
     """MONAI Label's own proxy drops the query, so the viewer would list every patient's studies."""
     if not _READING_PATH.fullmatch(path):
         raise NotFoundError("only searches and retrievals are passed on to the archive")
-    palettes, accept = _palettes(current_project()), request.headers.get("accept", "*/*")
-    answer = palettes.frame(path) or _archive().forward(path, request.url.query, accept)
+    project, accept = current_project(), request.headers.get("accept", "*/*")
+    answer = grey_frame(path, project.studies) or _archive().forward(path, request.url.query, accept)
     if path.endswith("/metadata"):
-        answer = palettes.metadata(answer)
+        answer = grey_metadata(answer, project.task.modality)
     answer.headers.update(_ARCHIVE_HEADERS)
     return answer
-
-
-@cache
-def _palettes(project: Project) -> GreyPalettes:
-    return GreyPalettes(project.studies, project.task.modality)
 
 
 def _archive() -> Archive:

@@ -5,12 +5,11 @@ A mask travels as runs, [value, length, value, length, ...], for each frame that
 millimetres for a volume, and is (column, row, frame from zero) for a still or a clip.
 """
 
-from __future__ import annotations
-
-from functools import lru_cache
 from typing import Annotated, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import cached
 from fastapi import APIRouter, Depends, UploadFile
 from fastapi.responses import JSONResponse
 from monailabel.endpoints.user.auth import User
@@ -18,19 +17,13 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from calipers.apps.label import editing
 from calipers.apps.label.access import ANNOTATOR, USER, ClientOptions, current_project
-from calipers.apps.label.editing import (
-    MAX_CLICKS,
-    GridPlane,
-)
 from calipers.apps.label.inference import Point
 from calipers.apps.store.labels import FINAL
 from calipers.apps.store.measurements import reported
-from calipers.apps.store.studies import ServedCase
-from calipers.apps.store.workspace import fingerprint
 from calipers.core.result import Result
 from calipers.errors import CalipersError
 from calipers.images.dicom_sources import source_frames
-from calipers.images.image import LPS_TO_RAS, apply_affine
+from calipers.images.image import LPS_TO_RAS, Image, apply_affine
 
 router = APIRouter(prefix="/viewer", dependencies=[USER])
 
@@ -57,7 +50,7 @@ class ViewerState(ClientOptions):
 
     frames: dict[str, list[NonNegativeInt]]
     label: int = Field(default=1, ge=1)
-    clicks: list[Click] = Field([], max_length=MAX_CLICKS)
+    clicks: list[Click] = Field([], max_length=editing.MAX_CLICKS)
     point: Point = (0, 0, 0)
     normal: Point = (0, 0, 1)
     contour: list[Point] = Field([], max_length=_MAX_CONTOUR_POINTS)
@@ -71,7 +64,7 @@ class ViewedCase:
         self.project = current_project()
         self.case = self.project.studies.case(image).as_stored
         self.image = self.project.studies.image(self.case)
-        self.frame_names = _frame_names(self.case, fingerprint(self.case.path))
+        self.frame_names = _frame_names(self.image)
         self.is_volume = self.image.oriented and self.image.kind == "volume"
         self._to_viewer = LPS_TO_RAS @ self.image.affine if self.is_volume else np.eye(4)
 
@@ -103,13 +96,13 @@ class ViewedCase:
     def to_viewer(self, points: np.ndarray) -> list[list[float]]:
         return apply_affine(self._to_viewer, points).tolist()
 
-    def plane(self, state: ViewerState) -> GridPlane:
+    def plane(self, state: ViewerState) -> editing.GridPlane:
         normals = np.linalg.inv(self._to_viewer)[:3, :3]
         alignment = np.abs(normals @ state.normal) / np.linalg.norm(normals, axis=1)
         if alignment.max() < _LEAST_ALIGNMENT:
             raise CalipersError("outlines can be dragged only in views along the scan's own axes")
         axis = int(alignment.argmax())
-        return GridPlane(axis, round(self.to_grid(state.point)[0, axis]))
+        return editing.GridPlane(axis, round(self.to_grid(state.point)[0, axis]))
 
 
 Viewed = Annotated[ViewedCase, Depends(ViewedCase)]
@@ -157,9 +150,8 @@ def click(viewed: Viewed, state: SentState) -> JSONResponse:
     earlier = editing.clicks_on(viewed.image, inside, outside, state.label)
     mask = viewed.mask(state)
     is_inside = editing.add_click(mask, viewed.prediction(), earlier, viewed.to_grid(state.point))
-    return viewed.reply(
-        mask, click={"point": state.point, "inside": is_inside}, model=viewed.project.default_model.name
-    )
+    new = {"point": state.point, "inside": is_inside}
+    return viewed.reply(mask, click=new, model=viewed.project.default_model.name)
 
 
 @router.post("/handles")
@@ -186,10 +178,9 @@ def submit(viewed: Viewed, state: SentState, user: User = ANNOTATOR) -> Any:
     return {"figures": reply, "stored": reply.get("stored", [])}
 
 
-@lru_cache(maxsize=16)
-def _frame_names(case: ServedCase, version: str) -> dict[str, int]:
-    sources = source_frames(current_project().studies.image(case))
-    return {f"{source.instance_uid}/{source.number}": index for index, source in enumerate(sources)}
+@cached(WeakKeyDictionary(), key=lambda image: image)
+def _frame_names(image: Image) -> dict[str, int]:
+    return {f"{source.instance_uid}/{source.number}": index for index, source in enumerate(source_frames(image))}
 
 
 def _runs(frame: np.ndarray) -> list[int]:
