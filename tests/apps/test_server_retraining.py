@@ -6,7 +6,6 @@ The server runs with the network blocked, in a folder with a space in its name.
 import hashlib
 import os
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +46,7 @@ def server(tmp_path_factory):
         dataset = pydicom.dcmread(write_ultrasound(studies / f"head{number}.dcm", picture, 0.3))
         dataset.PatientID = f"$1/0 #{number // 2}"  # text that MONAI's config parser would run
         dataset.save_as(studies / f"head{number}.dcm")
-        ellipses.append(replace(ellipse, semi_major=1.1 * ellipse.semi_major, semi_minor=1.1 * ellipse.semi_minor))
+        ellipses.append(ellipse._replace(semi_major=1.1 * ellipse.semi_major, semi_minor=1.1 * ellipse.semi_minor))
     blocker = tmp_path_factory.mktemp("offline")
     (blocker / "sitecustomize.py").write_text(NO_NETWORK)
     with running("fetal-head", studies, env=os.environ | {"PYTHONPATH": str(blocker)}) as server:
