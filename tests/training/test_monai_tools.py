@@ -39,10 +39,10 @@ def test_load_gives_the_trained_network_from_any_folder(name, tmp_path, monkeypa
 
 
 @every_bundle
-def test_the_training_workflow_has_monai_s_properties(name, data_of):
+def test_the_training_workflow_has_monai_s_properties(name, data_of, tmp_path):
     bundle = find_bundle(name)
     paths = {"bundle_root": str(bundle.folder), "dataset_dir": str(data_of[bundle.task])}
-    settings = SMALL[bundle.task] | ({"train#dataset#sheets": None} if bundle.task == "carotid-wall" else {})
+    settings = {"output_dir": str(tmp_path / "out"), **SMALL[bundle.task]}
     workflow = create_workflow(config_file=str(bundle.folder / RECIPE[0]), workflow_type="train", **paths, **settings)
     assert workflow.check_properties() == []
     assert isinstance(workflow.trainer, SupervisedTrainer)
