@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from calipers.batch.exams import restored
 from calipers.batch.run import Settings, list_inputs, open_batch
 from calipers.errors import CalipersError
 from calipers.outputs.saving import DEFAULT_SAVE, parse_save
@@ -84,5 +85,5 @@ def measure_exams(
             cluster=cluster,
         )
         paths = list_inputs(chosen, [Path(each) for each in named], settings.out)
-        with open_batch(chosen, chosen.bundle(model), paths, settings) as batch:
-            return MeasuredExams([outcome.result(chosen) for _, outcome in batch.files()], list(batch.exams()))
+        with open_batch(chosen, chosen.bundle(model), paths, settings) as (_, batch):
+            return MeasuredExams([restored(chosen, outcome) for _, outcome in batch.files()], [*batch.results()])

@@ -20,25 +20,23 @@ def map_in_order(function: Callable[[Item], Answer], items: Iterable[Item], work
         yield from map(function, items)
         return
     waiting: deque[Future[Answer]] = deque()
-    with opencv_on_one_thread():
-        pool = ThreadPoolExecutor(workers)
-        try:
-            for item in items:
-                waiting.append(pool.submit(function, item))
-                if len(waiting) > 2 * workers:
-                    yield waiting.popleft().result()
-            while waiting:
+    with thread_pool(workers) as pool:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 2 * workers:
                 yield waiting.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        while waiting:
+            yield waiting.popleft().result()
 
 
 @contextmanager
-def opencv_on_one_thread() -> Iterator[None]:
-    """Keep OpenCV from starting threads of its own while ours take the cores."""
-    threads = cv2.getNumThreads()
+def thread_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that drop their waiting work at the end. They take the cores, so OpenCV starts none of its own."""
+    pool = ThreadPoolExecutor(workers)
+    opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        yield
+        yield pool
     finally:
-        cv2.setNumThreads(threads)
+        pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(opencv_threads)

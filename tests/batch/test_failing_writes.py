@@ -15,12 +15,12 @@ def limited_to(size_bytes):
 
 
 def test_a_failed_output_costs_only_itself_and_is_tried_again(tmp_path, monkeypatch, capsys):
-    def broken(task, image, result, stem):
+    def broken(kind, task, image, result, stem):
         stem.with_suffix(".dcm").write_bytes(b"half")
         raise RuntimeError("no codec")
 
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "_write_segmentation", broken)
+        patch.setattr(saving, "_write_dicom", broken)
         assert measure(tmp_path, HEAD_DICOM, "--save", "seg,json") == 1
     (row,) = rows(tmp_path)
     assert (row["status"], row["reason"]) == ("ok", "seg not saved: RuntimeError: no codec")
@@ -58,7 +58,7 @@ def test_a_read_only_folder_is_one_error_even_inside_a_library(tmp_path, monkeyp
     def refused(*_):
         raise RuntimeError("while writing a tag") from OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr(saving, "_write_segmentation", refused)
+    monkeypatch.setattr(saving, "_write_dicom", refused)
     assert (measure(tmp_path, HEAD, HEAD_DICOM, "--save", "seg"), rows(tmp_path)) == (2, [])
     assert "Read-only file system" in capsys.readouterr().err
 

@@ -69,7 +69,7 @@ def test_only_the_file_that_kills_its_worker_fails_and_few_jobs_are_in_flight(tm
             future.set_result(([Outcome(row={"status": "ok"})] * len(jobs), 0.01 * len(jobs)))
         return future
 
-    pool = Pool(submit, size=lambda: 3, chunk_s=lambda: 0.2)
+    pool = Pool(submit, size=lambda: 3, least_chunk_s=0.2)
     for finished in dispatch(plan_for("fetal_head", tmp_path), pool, jobs_of(999)):
         assert not done.keys() & {job.stem for job, _ in finished}
         done |= {job.stem: outcome.status for job, outcome in finished}

@@ -6,7 +6,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
@@ -64,16 +64,10 @@ def _pool(plan: Plan, client: Client) -> Pool:
     def threads_in(period: float) -> int:
         return max(1, sum(client.nthreads().values()))
 
-    def size() -> int:
-        return threads_in(time.monotonic() // _RECOUNT_S)
+    def submit(jobs: Sequence[Job]) -> Future[Answer]:
+        return executor.submit(partial(_measure_there, plan, jobs))  # in which Dask does not search for its own tasks
 
-    return Pool(
-        # Inside a partial, Dask does not search the arguments for tasks of its own.
-        submit=lambda jobs: executor.submit(partial(_measure_there, plan, jobs)),
-        size=size,
-        chunk_s=lambda: max(0.25, 0.01 * size()),  # a scheduler handles some hundreds of tasks a second
-        crash=KilledWorker,
-    )
+    return Pool(submit, lambda: threads_in(time.monotonic() // _RECOUNT_S), least_chunk_s=0.25, crash=KilledWorker)
 
 
 def _measure_there(plan: Plan, jobs: Sequence[Job]) -> Answer:

@@ -14,6 +14,7 @@ from calipers.errors import CalipersError
 Done = list[tuple[Job, Outcome]]
 
 _MAX_CHUNK = 256
+_CHUNKS_A_SECOND = 100  # what one process, or a cluster's scheduler, hands out with ease
 
 
 class Pool(NamedTuple):
@@ -21,13 +22,13 @@ class Pool(NamedTuple):
 
     Attributes:
         size: Counts the workers that there are now.
-        chunk_s: Tells how long a chunk of jobs should take, so that handing it out costs little beside it.
+        least_chunk_s: How long a chunk of jobs should take, so that handing it out costs little beside it.
         crash: What a future raises if its worker died.
     """
 
     submit: Callable[[Sequence[Job]], Future[Answer]]
     size: Callable[[], int]
-    chunk_s: Callable[[], float]
+    least_chunk_s: float
     crash: type[Exception] = BrokenExecutor
 
 
@@ -50,7 +51,8 @@ def dispatch(plan: Plan, pool: Pool, jobs: Sequence[Job]) -> Iterator[Done]:
             except pool.crash:
                 suspects += chunk
                 continue
-            chunk_size = min(_MAX_CHUNK, 2 * len(chunk), int(len(chunk) * pool.chunk_s() / max(seconds, 1e-6)))
+            chunk_s = max(pool.least_chunk_s, pool.size() / _CHUNKS_A_SECOND)
+            chunk_size = min(_MAX_CHUNK, 2 * len(chunk), int(len(chunk) * chunk_s / max(seconds, 1e-6)))
             yield list(zip(chunk, outcomes, strict=True))
 
 

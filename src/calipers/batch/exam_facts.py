@@ -11,6 +11,8 @@ from typing import Any
 
 from calipers.core.gestation import checked_age_days
 from calipers.errors import CalipersError
+from calipers.images import source_files
+from calipers.images.formats import is_dicom
 from calipers.images.image import Study
 
 BODY_RANGES = {"height_cm": (20.0, 260.0), "weight_kg": (0.2, 500.0)}
@@ -33,11 +35,19 @@ def header_facts(study: Study | None) -> dict[str, Any]:
     return facts
 
 
-def header_facts_of_file(path: Path) -> dict[str, Any]:
-    """`header_facts` of an input that could not be measured, whose exam must still hear of it."""
-    from calipers.images.exam_header import read_study
+def read_study(path: Path) -> Study | None:
+    """The study of a DICOM image or a series' folder, without its pixels. None for anything else."""
+    try:
+        file = source_files(path)[0]
+        if not file.is_file() or not is_dicom(file):
+            return None
+        from calipers.images.dicom_tags import open_dicom
+        from calipers.images.exam_header import study_of
 
-    return header_facts(read_study(path))
+        dataset = open_dicom(file, leave_pixels=True)
+    except Exception:  # whoever reads the pixels reports what is wrong with the file
+        return None
+    return study_of(dataset) if "Rows" in dataset else None
 
 
 def age_from_dates(stated: Mapping[str, Any], study: Study | None = None) -> float | None:

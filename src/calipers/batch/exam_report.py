@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from calipers.batch.exam_output import exam_row, headline_of
-from calipers.batch.jobs import Outcome
-from calipers.core.exam import ExamResult
+from calipers.batch.exams import Exams
 from calipers.core.task import Task
 from calipers.outputs.report import ReportItem
 
 _FILES_SHOWN = 4
 
 
-def exam_items(exams: Iterable[ExamResult], shared: str) -> Iterator[ReportItem]:
+def exam_items(exams: Exams, shared: str) -> Iterator[ReportItem]:
     """The exams, without the folders `shared` by all the inputs."""
-    for exam in exams:
+    for exam in exams.results():
         names = [Path(file).name for file in exam.files]
         if len(names) > _FILES_SHOWN:
             names[_FILES_SHOWN:] = [f"and {len(names) - _FILES_SHOWN} more"]
@@ -33,10 +32,10 @@ def shown_name(exam: str, shared: str) -> str:
     return exam.removeprefix(shared)
 
 
-def charted_rows(task: Task, exams: Iterable[ExamResult], files: Iterable[Outcome]) -> Iterator[Mapping[str, Any]]:
+def charted_rows(task: Task, exams: Exams) -> Iterator[Mapping[str, Any]]:
     """The measured rows for the batch's charts. Where a task has its own rule, an exam stands for its files."""
     if task.exams:
-        yield from (exam_row(exam) for exam in exams if exam.measured)
-    for outcome in files:
+        yield from (exam_row(exam) for exam in exams.results() if exam.measured)
+    for _, outcome in exams.files():
         if outcome.measured and not (task.exams and outcome.row["exam"]):
             yield outcome.row

@@ -3,56 +3,75 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from calipers.batch.exam_facts import age_from_dates, agreed_facts
+from calipers.batch.exam_facts import age_from_dates, agreed_facts, read_study
 from calipers.batch.exam_groups import Group, Member, groups_by_folder, groups_by_study
 from calipers.batch.jobs import Job, Outcome
 from calipers.batch.journal import Journal
 from calipers.core.exam import Exam, ExamFile, ExamResult
+from calipers.core.result import Result
 from calipers.core.task import Options, Task
 from calipers.errors import CalipersError
+from calipers.images import Calibration
+
+
+class Grouping(NamedTuple):
+    """What is settled about a batch's exams before anything is measured.
+
+    Attributes:
+        groups: None where the DICOM headers will decide.
+        given: All of the task's options that the run was given.
+        options: Those that the files are measured with.
+    """
+
+    groups: list[Group] | None
+    given: Options
+    options: Options
+
+    @classmethod
+    def of(cls, task: Task, inputs: Sequence[Path], given: Options, table: Path | None, per_folder: bool) -> Grouping:
+        """Group by the table if there is one, or else by folder if that is asked for."""
+        given = task.checked_options(given)
+        if table is None:
+            return cls(groups_by_folder(map(str, inputs), task.reads_series) if per_folder else None, given, given)
+        from calipers.batch.exam_table import read_exam_table
+
+        # A saved file must not hold a figure that the table overrules, so these options are applied afterwards.
+        options = {name: value for name, value in given.items() if name not in _appliers(task)}
+        return cls(read_exam_table(table, task.exam_rule, inputs), given, options)
 
 
 class Exams:
-    """Groups a batch's inputs by a table, or else by folder if asked, or else by their DICOM study.
+    """A batch's exams, and its files as members of them. It is false if there are no exams.
 
     Only names are held in memory. Results are read from the journal, an exam at a time.
-
-    Attributes:
-        options: The task's options that the files are measured with.
     """
 
-    def __init__(
-        self, task: Task, inputs: Sequence[Path], options: Options, table: Path | None, per_folder: bool
-    ) -> None:
-        self._task, self._rule = task, task.exam_rule
-        self._given = {name: options[name] for name in self._rule.facts if name in options}
-        self._appliers = {each.name: each.apply for each in task.options if each.name in self._rule.facts}
+    def __init__(self, task: Task, grouping: Grouping, jobs: Sequence[Job], journal: Journal) -> None:
+        self.journal = journal
+        self.rule = task.exam_rule
+        self._task, self._appliers, self._all_jobs = task, _appliers(task), jobs
+        self._groups, self._given, self._applied = grouping
         self._studies: dict[str, list[str]] = defaultdict(list)
         self._jobs: dict[str, Job] = {}
         self._exams_of: dict[str, list[tuple[str, Mapping[str, Any]]]] = {}
-        self._groups: list[Group] | None = None
-        self.options = options
-        if table:
-            from calipers.batch.exam_table import read_exam_table
-
-            self._groups = read_exam_table(table, self._rule, inputs)
-            # A saved file must not hold a figure that the table overrules, so these are applied afterwards.
-            self.options = {name: value for name, value in options.items() if not self._appliers.get(name)}
-        elif per_folder:
-            self._groups = groups_by_folder(map(str, inputs), task.reads_series)
 
     def __bool__(self) -> bool:
         return bool(self._groups or self._studies)
 
-    def noting(self, files: Iterable[tuple[Job, Outcome]]) -> Iterator[tuple[Job, Outcome]]:
-        """Pass finished inputs on, and take note of those that may be in an exam."""
-        for job, outcome in files:
+    @property
+    def ungrouped_count(self) -> int:
+        """How many inputs are in no exam, after `results`."""
+        return len(self._all_jobs) - len(self._exams_of)
+
+    def noting(self, outcomes: Iterable[Outcome]) -> Iterator[tuple[Job, Outcome]]:
+        """Pair the jobs with their outcomes as they come, and take note of those that may be in an exam."""
+        for job, outcome in zip(self._all_jobs, outcomes, strict=True):
             if self._groups is not None:
                 self._jobs[job.file] = job
             elif study := outcome.header.get("study"):
@@ -60,32 +79,34 @@ class Exams:
                 self._studies[study].append(job.file)
             yield job, outcome
 
-    def results(self, journal: Journal) -> Iterator[ExamResult]:
+    def results(self) -> Iterator[ExamResult]:
         """Each exam's result, once every input has been noted."""
         if self._groups is None:
             self._groups = groups_by_study(self._studies.values(), self._task.reads_series)
             self._studies.clear()
         is_first_pass = not self._exams_of
         for group in self._groups:
-            outcomes = {each.file: journal[self._jobs[each.file]] for each in group.members if not each.fault}
+            outcomes = {each.file: self.journal[self._jobs[each.file]] for each in group.members if not each.fault}
             facts, doubts = self._facts(group, outcomes)
             for file in outcomes if is_first_pass else ():
                 self._exams_of.setdefault(file, []).append((group.name, facts))
             files = [self._file(member, outcomes.get(member.file)) for member in group.members]
-            yield self._rule.measure(Exam(group.name, files, **facts)).doubted(*doubts)
+            yield self.rule.measure(Exam(group.name, files, **facts)).doubted(*doubts)
 
-    def completed(self, job: Job, outcome: Outcome) -> Outcome:
-        """An input's outcome with its exam's name, and the figures that need the exam's facts, after `results`."""
+    def files(self) -> Iterator[tuple[Job, Outcome]]:
+        """Each input's outcome with its exam's name, and the figures that need the exam's facts, after `results`."""
+        return ((job, self._completed(job, self.journal[job])) for job in self._all_jobs)
+
+    def _completed(self, job: Job, outcome: Outcome) -> Outcome:
         exams = self._exams_of.get(job.file, [])
         row = {**outcome.row, "exam": "; ".join(name for name, _ in exams)}
         facts, _ = agreed_facts(self._appliers, [facts for _, facts in exams] or [self._given])
-        unapplied = {name: value for name, value in facts.items() if name not in self.options}
+        unapplied = {name: value for name, value in facts.items() if name not in self._applied}
         if not unapplied or not outcome.measured:
             return replace(outcome, row=row)
-        result = outcome.result(self._task)
+        result = restored(self._task, outcome)
         for name, value in unapplied.items():
-            if apply := self._appliers[name]:
-                result = apply(result, value)
+            result = self._appliers[name](result, value)
         return replace(outcome, row=row | result.values(self._task.columns), headline=result.headline())
 
     def _file(self, member: Member, outcome: Outcome | None) -> ExamFile:
@@ -93,15 +114,15 @@ class Exams:
             result = self._task.result(status="error", reason=member.fault, file=member.file)
             return ExamFile(result, view=member.view, phase=member.phase)
         view = member.view or outcome.header.get("view", "")
-        if self._rule.name_view:
+        if self.rule.name_view:
             with suppress(CalipersError):  # a header may name a view that the task does not measure
-                view = self._rule.name_view(view)
-        return ExamFile(outcome.result(self._task), outcome.exam_record, view, member.phase)
+                view = self.rule.name_view(view)
+        return ExamFile(restored(self._task, outcome), outcome.exam_record, view, member.phase)
 
     def _facts(self, group: Group, outcomes: Mapping[str, Outcome]) -> tuple[dict[str, Any], list[str]]:
-        known = {name: group.stated[name] for name in self._rule.facts if name in group.stated}
+        known = {name: group.stated[name] for name in self.rule.facts if name in group.stated}
         doubts: list[str] = []
-        wanted = [name for name in self._rule.facts if name not in known]
+        wanted = [name for name in self.rule.facts if name not in known]
         if "age_days" in wanted and group.stated.keys() & {"lmp", "edd", "date"}:
             known_age, doubts = _dated_age(group.stated, [file for file, each in outcomes.items() if each.header])
             known |= known_age
@@ -114,12 +135,22 @@ class Exams:
         return known | in_headers, doubts + disagreements
 
 
+def restored(task: Task, outcome: Outcome) -> Result:
+    """An input's result again, as far as its row tells it."""
+    cells = dict(outcome.row)
+    spacing_mm = (outcome.spacing_mm[0], outcome.spacing_mm[1]) if outcome.spacing_mm else None
+    return task.result(calibration=Calibration(spacing_mm, cells.pop("spacing_source")), device=outcome.device, **cells)
+
+
+def _appliers(task: Task) -> dict[str, Callable[[Any, Any], Result]]:
+    """How each fact of an exam that is also an option completes a file's result."""
+    return {each.name: each.apply for each in task.options if each.apply and each.name in task.exam_rule.facts}
+
+
 def _dated_age(stated: Mapping[str, Any], dicom_files: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
     """The age from a table's dates, and any doubt. The journal keeps no dates, so headers are read for the rest."""
     if (age_days := age_from_dates(stated)) is not None:
         return {"age_days": age_days}, []
-    from calipers.images.exam_header import read_study
-
     try:
         ages = [{"age_days": age_from_dates(stated, read_study(Path(file)))} for file in dicom_files]
     except CalipersError as error:

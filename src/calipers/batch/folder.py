@@ -14,6 +14,7 @@ from calipers.errors import CalipersError
 from calipers.images import read_image
 from calipers.outputs import saving
 
+_CLAIMED = ("mask", saving.TABLES)  # a run may write these whatever it is asked to save
 _PARTIAL_FILES = f".{'[0-9a-f]' * 8}.*"  # see files.replacing
 
 
@@ -24,7 +25,7 @@ def check_ownership(plan: Plan, recorded_kinds: Collection[str]) -> None:
         with table.open("rb") as file:
             if not b"file,status,reason,".startswith(file.read(19)):
                 raise CalipersError(f"{table} was not written by Calipers, and would be lost; choose another folder")
-    for kind in sorted((saving.reserved_kinds(plan.task) | plan.save) - set(recorded_kinds)):
+    for kind in sorted(plan.save.union(_CLAIMED).difference(recorded_kinds)):
         folder = saving.output_folder(plan.out, kind)
         if folder.is_dir() and any(folder.iterdir()):
             raise CalipersError(f"{folder} holds files that Calipers has no record of writing; choose another folder")
@@ -32,40 +33,38 @@ def check_ownership(plan: Plan, recorded_kinds: Collection[str]) -> None:
             raise CalipersError(f"{page} was not written by Calipers, and would be lost; choose another folder")
 
 
-def split_work(plan: Plan, jobs: Sequence[Job], journal: Journal) -> tuple[list[Job], list[Job]]:
-    """The jobs to run, and those among them whose earlier files, if any, are of another result."""
-    pending, stale = [], []
+def pending_jobs(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Job]:
+    """The jobs that no earlier run finished, or whose results or files no longer hold."""
+    pending = []
     for job in jobs:
-        outcome = journal.get(job)
-        if outcome is None:
-            stale.append(job)
+        if (outcome := journal.get(job)) is None:
             pending.append(job)
         elif not _is_complete(plan, outcome):
             pending.append(job._replace(killed_worker=outcome.killed_worker))
-    return pending, stale
+    return pending
 
 
-def clear(plan: Plan, pending: Sequence[Job], stale: Sequence[Job], journal: Journal) -> None:
+def clear(plan: Plan, pending: Sequence[Job], journal: Journal) -> None:
     """Remove whatever could pass for this run's output.
 
     Of the kinds that it does not save, only files go that are recorded as another result's, and are unchanged since.
     """
-    journal.add_kinds(saving.reserved_kinds(plan.task) | plan.save)
-    for job in pending if "mask" in plan.save else ():
-        _set_aside_edited_mask(plan.out, journal.get(job, any_key=True))
-    for earlier in filter(None, (journal.get(job, any_key=True) for job in stale)):
-        for name, size in (item for files in earlier.files.values() for item in files.items()):
-            if _size(plan.out / name) == size and (plan.out / name).resolve().is_relative_to(plan.out.resolve()):
-                (plan.out / name).unlink()
-    journal.forget(stale)
-    if saving.REPORT in journal.kinds():
+    if not (recorded := journal.kinds()):  # no run has written here
+        pending = []
+    journal.add_kinds(plan.save.union(_CLAIMED))
+    if saving.REPORT in recorded:
         (plan.out / saving.REPORT_NAME).unlink(missing_ok=True)
-    stems = {job.stem for job in pending}
-    for kind in (*plan.save, saving.TABLES):
-        folder, endings = saving.output_folder(plan.out, kind), saving.file_endings(plan.task, kind)
-        for path in folder.iterdir() if folder.is_dir() else ():
-            for stem in stems.intersection(path.name.removesuffix(end) for end in endings if path.name.endswith(end)):
-                saving.remove_outputs(plan.task, plan.out, kind, stem)
+    stale = []
+    for job in pending:
+        if earlier := journal.get(job, any_key=True):
+            _set_aside_edited_mask(plan, earlier)
+        if earlier and not journal.get(job):
+            stale.append(job)
+            for path, size in _files(plan, earlier, earlier.files):
+                if _size(path) == size and path.resolve().is_relative_to(plan.out.resolve()):
+                    path.unlink()
+        saving.remove_outputs(plan.task, plan.out, (*plan.save, saving.TABLES), job.stem)
+    journal.forget(stale)
 
 
 def sweep(plan: Plan, journal: Journal) -> None:
@@ -75,11 +74,10 @@ def sweep(plan: Plan, journal: Journal) -> None:
             path.unlink(missing_ok=True)
 
 
-def _set_aside_edited_mask(out: Path, earlier: Outcome | None) -> None:
-    """Move a mask that is no longer as it was written, and is not merely damaged, into a folder of its own."""
-    for name, size in earlier.files.get("mask", {}).items() if earlier else ():
-        path = saving.output_folder(out, "mask") / Path(name).name
-        if _size(path) not in (size, None):
+def _set_aside_edited_mask(plan: Plan, earlier: Outcome) -> None:
+    """Move a mask that has been edited, and is not merely damaged, to a folder of its own before it is replaced."""
+    for path, size in _files(plan, earlier, plan.save & {"mask"}):
+        if _size(path) not in (size, None) and path.parent == saving.output_folder(plan.out, "mask"):
             with suppress(CalipersError):
                 read_image(path)
                 edited_at = time.strftime("%Y-%m-%d_%H%M%S", time.localtime(path.stat().st_mtime))
@@ -89,8 +87,11 @@ def _set_aside_edited_mask(out: Path, earlier: Outcome | None) -> None:
 def _is_complete(plan: Plan, outcome: Outcome) -> bool:
     if outcome.status == "error" or outcome.failures or not plan.save.issubset(outcome.asked):
         return False
-    files = (item for kind in (*plan.save, saving.TABLES) for item in outcome.files.get(kind, {}).items())
-    return all(_size(plan.out / name) == size for name, size in files)
+    return all(_size(path) == size for path, size in _files(plan, outcome, (*plan.save, saving.TABLES)))
+
+
+def _files(plan: Plan, outcome: Outcome, kinds: Collection[str]) -> list[tuple[Path, int]]:
+    return [(plan.out / name, size) for kind in kinds for name, size in outcome.files.get(kind, {}).items()]
 
 
 def _size(path: Path) -> int | None:

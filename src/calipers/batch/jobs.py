@@ -11,12 +11,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from calipers.batch.exam_facts import header_facts, header_facts_of_file
+from calipers.batch.exam_facts import header_facts, read_study
 from calipers.bundles.bundle import Bundle
 from calipers.core.result import MEASURED, Result
 from calipers.core.task import Options, Task
 from calipers.errors import CalipersError
-from calipers.images import Calibration, read_image, source_files
+from calipers.images import read_image, source_files
 from calipers.images.spacing_table import TABLE_SOURCE
 from calipers.outputs import saving
 from calipers.outputs.faults import describe
@@ -48,8 +48,7 @@ class Plan:
         return get_task(self.bundle.task)
 
     def model_digest(self) -> str:
-        bundle = self.bundle
-        return digest(self.version, bundle.name, self.weights_sha256, bundle.design_sha256, self.device)
+        return digest(self.version, self.bundle.name, self.weights_sha256, self.bundle.design_sha256, self.device)
 
 
 class Job(NamedTuple):
@@ -96,13 +95,6 @@ class Outcome:
     header: Mapping[str, Any] = field(default_factory=dict)
     exam_record: Mapping[str, Any] = field(default_factory=dict)
 
-    def result(self, task: Task) -> Result:
-        """The result again, as far as its row tells it."""
-        cells = dict(self.row)
-        spacing_mm = (self.spacing_mm[0], self.spacing_mm[1]) if self.spacing_mm else None
-        calibration = Calibration(spacing_mm, cells.pop("spacing_source"))
-        return task.result(calibration=calibration, device=self.device, **cells)
-
     @property
     def measured(self) -> bool:
         return self.status in MEASURED
@@ -145,16 +137,16 @@ def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer
 
 def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
     """Read, measure and save one input. Only a fault of the output's disk is raised, since it fails every job."""
-    task = plan.task
+    task, path = plan.task, plan.working_folder / job.file
     try:
         if job.fault:
             raise CalipersError(job.fault)
-        image = read_image(plan.working_folder / job.file)
+        image = read_image(path)
         if job.spacing_mm is not None:
             image = image.with_spacing(job.spacing_mm, TABLE_SOURCE if plan.has_spacing_table else "given")
         result = model.measure(image, file=job.file, **plan.options)
     except Exception as error:  # one file must never end a cohort's run
-        return replace(failed(plan, job, describe(error)), header=header_facts_of_file(plan.working_folder / job.file))
+        return replace(failed(plan, job, describe(error)), header=header_facts(read_study(path)))
     paths, failures = saving.save_outputs(task, image, result, plan.out, job.stem, plan.save)
     return Outcome(
         row=saving.table_row(task, result),

@@ -6,6 +6,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from calipers.batch.jobs import Job, Outcome
@@ -34,16 +35,16 @@ _MIGRATIONS = (
 )
 
 
+@dataclass
 class Journal:
-    """Outcomes by the name of their outputs, the kinds of output whose folders are ours, and our exams' tables."""
+    """Outcomes by the name of their outputs, and the kinds of output whose folders are ours."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+    connection: sqlite3.Connection
 
     def get(self, job: Job, *, any_key: bool = False) -> Outcome | None:
         """The job's outcome, unless it is out of date. With `any_key`, whichever one's files have the job's name."""
         query = "SELECT outcome FROM outcomes WHERE stem = ? AND (key = ? OR ?)"
-        found = self._connection.execute(query, (job.stem.casefold(), job.key, any_key)).fetchone()
+        found = self.connection.execute(query, (job.stem.casefold(), job.key, any_key)).fetchone()
         return found and Outcome(**json.loads(found[0]))
 
     def __getitem__(self, job: Job) -> Outcome:
@@ -53,26 +54,20 @@ class Journal:
 
     def add(self, done: Iterable[tuple[Job, Outcome]]) -> None:
         rows = ((job.stem.casefold(), job.key, json.dumps(vars(outcome))) for job, outcome in done)
-        self._write("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?)", rows)
+        self.write("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?)", rows)
 
     def forget(self, jobs: Iterable[Job]) -> None:
-        self._write("DELETE FROM outcomes WHERE stem = ?", ((job.stem.casefold(),) for job in jobs))
+        self.write("DELETE FROM outcomes WHERE stem = ?", ((job.stem.casefold(),) for job in jobs))
 
     def kinds(self) -> set[str]:
-        return {kind for (kind,) in self._connection.execute("SELECT kind FROM kinds")}
+        return {kind for (kind,) in self.connection.execute("SELECT kind FROM kinds")}
 
     def add_kinds(self, kinds: Iterable[str]) -> None:
-        self._write("INSERT OR IGNORE INTO kinds VALUES (?)", ((kind,) for kind in kinds))
+        self.write("INSERT OR IGNORE INTO kinds VALUES (?)", ((kind,) for kind in kinds))
 
-    def exam_tables(self) -> list[tuple[str, str]]:
-        return self._connection.execute("SELECT name, sha256 FROM exam_tables").fetchall()
-
-    def add_exam_table(self, name: str, sha256: str) -> None:
-        self._write("INSERT OR REPLACE INTO exam_tables VALUES (?, ?)", [(name, sha256)])
-
-    def _write(self, statement: str, rows: Iterable[tuple[str, ...]]) -> None:
-        with self._connection:
-            self._connection.executemany(statement, rows)
+    def write(self, statement: str, rows: Iterable[tuple[str, ...]]) -> None:
+        with self.connection:
+            self.connection.executemany(statement, rows)
 
 
 @contextmanager

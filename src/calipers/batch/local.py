@@ -7,13 +7,13 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 
 from calipers.batch.dispatch import Done, Pool, dispatch
 from calipers.batch.jobs import Answer, Job, Plan, measure_chunk, measure_job, measure_on_worker
 from calipers.machine import core_count, free_memory_bytes
-from calipers.parallel import opencv_on_one_thread
+from calipers.parallel import thread_pool
 from calipers.runtime.model import Model
 
 _MAX_THREADS = 4  # more would queue for the interpreter's lock
@@ -33,14 +33,14 @@ def on_this_machine(plan: Plan, jobs: Sequence[Job]) -> Iterator[Iterator[Done]]
     threads = min(workers, _MAX_THREADS)
     model = Model(plan.task, plan.bundle, cores=core_count() // threads, device=plan.device)
     if needs_processes(jobs, workers, model.device):
-        pool = _processes(plan, workers if model.device == "cpu" else min(workers, _MAX_GPU_PROCESSES))
+        with _processes(plan, workers if model.device == "cpu" else min(workers, _MAX_GPU_PROCESSES)) as pool:
+            yield dispatch(plan, pool, jobs)
     elif threads > 1:
-        pool = _threads(plan, model, threads)
+        with thread_pool(threads) as executor:
+            pool = Pool(lambda chunk: executor.submit(measure_chunk, plan, model, chunk), lambda: threads, 0.03)
+            yield dispatch(plan, pool, jobs)
     else:
         yield ([(job, measure_job(plan, model, job))] for job in jobs)
-        return
-    with pool as started:
-        yield dispatch(plan, started, jobs)
 
 
 def worker_count(plan: Plan, jobs: Sequence[Job]) -> int:
@@ -61,21 +61,14 @@ def needs_processes(jobs: Sequence[Job], workers: int, device: str) -> bool:
 
 
 @contextmanager
-def _threads(plan: Plan, model: Model, count: int) -> Iterator[Pool]:
-    with opencv_on_one_thread(), ThreadPoolExecutor(count) as executor:
-        try:
-            yield Pool(lambda jobs: executor.submit(measure_chunk, plan, model, jobs), lambda: count, lambda: 0.03)
-        finally:
-            executor.shutdown(cancel_futures=True)
-
-
-@contextmanager
 def _processes(plan: Plan, count: int) -> Iterator[Pool]:
     """loky's processes are not forks, which would be unsafe here, and yet do not run the caller's script again."""
     from loky import ProcessPoolExecutor
 
     def start() -> ProcessPoolExecutor:
         return ProcessPoolExecutor(count, initializer=_set_up_process, initargs=(os.getpid(),), env=_ONE_THREAD)
+
+    executor, cores_each = start(), core_count() // count
 
     def submit(jobs: Sequence[Job]) -> Future[Answer]:
         nonlocal executor
@@ -86,9 +79,8 @@ def _processes(plan: Plan, count: int) -> Iterator[Pool]:
             executor = start()
             return submit(jobs)
 
-    executor, cores_each = start(), core_count() // count
     try:
-        yield Pool(submit, lambda: count, lambda: 0.03 + 0.015 * count)  # one process hands out all the chunks
+        yield Pool(submit, lambda: count, least_chunk_s=0.06)
     finally:
         executor.shutdown()
 

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 from calipers import __version__
 from calipers.batch import folder
 from calipers.batch.dispatch import Done
-from calipers.batch.exam_output import remove_exam_tables
-from calipers.batch.exams import Exams
-from calipers.batch.finished import Batch
+from calipers.batch.exam_output import remove_exam_tables, write_exams
+from calipers.batch.exam_report import charted_rows, exam_items, shown_name
+from calipers.batch.exams import Exams, Grouping
 from calipers.batch.jobs import Job, Outcome, Plan, digest, input_stamps
 from calipers.batch.journal import JOURNAL_NAME, Journal, open_journal
 from calipers.batch.local import on_this_machine
 from calipers.bundles.bundle import Bundle
 from calipers.core.task import Options, Task
+from calipers.drawing.plain import pictures_of
 from calipers.errors import CalipersError
 from calipers.images import SpacingTable, as_spacing, find_inputs
 from calipers.images.names import unique_stems
 from calipers.outputs import saving
 from calipers.outputs.faults import disk_faults_explained
+from calipers.outputs.report import ReportItem, write_report
 from calipers.outputs.summary import Summary
 from calipers.progress import with_progress
+from calipers.tables.writing import open_table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +51,8 @@ class Settings:
 def list_inputs(task: Task, inputs: Sequence[str | Path], out: Path) -> list[Path]:
     """The task's inputs, without an earlier run's masks and overlays."""
     used = any((out / name).exists() for name in (saving.TABLE_NAME, JOURNAL_NAME))
-    paths = find_inputs(inputs, task.reads_series, skip=saving.output_folders(task, out) if used else [])
+    ours = [saving.output_folder(out, kind) for kind in (*saving.known_kinds(task), saving.TABLES)]
+    paths = find_inputs(inputs, task.reads_series, skip=ours if used else [])
     if not paths:
         raise CalipersError(f"no images found in {', '.join(map(str, inputs))}")
     return paths
@@ -56,31 +63,36 @@ def measure_batch(task: Task, bundle: Bundle, paths: Sequence[Path], settings: S
 
     What an earlier run into the same folder finished, and still holds, is not measured again.
     """
-    with open_batch(task, bundle, paths, settings) as batch:
-        return batch.summary
+    with open_batch(task, bundle, paths, settings) as (summary, _):
+        return summary
 
 
 @contextmanager
-def open_batch(task: Task, bundle: Bundle, paths: Sequence[Path], settings: Settings) -> Iterator[Batch]:
-    """Do what `measure_batch` does, and yield the batch while its results can be read."""
+def open_batch(
+    task: Task, bundle: Bundle, paths: Sequence[Path], settings: Settings
+) -> Iterator[tuple[Summary, Exams]]:
+    """Do what `measure_batch` does, and yield while the results can still be read from the journal."""
     _check(settings)
-    exams = Exams(task, paths, task.checked_options(settings.options), settings.exams, settings.exam_per_folder)
-    plan = _plan(task, bundle, replace(settings, options=exams.options))
+    grouping = Grouping.of(task, paths, settings.options, settings.exams, settings.exam_per_folder)
+    plan = _plan(task, bundle, replace(settings, options=grouping.options))
     jobs = _jobs(plan, paths, settings)
     if not (plan.out / JOURNAL_NAME).exists():
         folder.check_ownership(plan, ())  # before leaving a journal in someone else's folder
     with disk_faults_explained(settings.out), open_journal(plan.out) as journal:
         folder.check_ownership(plan, journal.kinds())
-        pending, stale = folder.split_work(plan, jobs, journal)
-        batch = Batch(plan, jobs, journal, exams, Summary(settings.out, resumed=len(jobs) - len(pending)))
+        pending = folder.pending_jobs(plan, jobs, journal)
+        summary, exams = Summary(settings.out, resumed=len(jobs) - len(pending)), Exams(task, grouping, jobs, journal)
         with _workers(plan, pending, settings.cluster) as finishing:
-            folder.clear(plan, pending, stale, journal)
+            folder.clear(plan, pending, journal)
             remove_exam_tables(plan.out, journal, settings.exams)
-            batch.write_tables(with_progress(_in_order(plan, jobs, pending, finishing, journal), task.name, len(jobs)))
+            outcomes = with_progress(_in_order(plan, jobs, pending, finishing, journal), task.name, len(jobs))
+            _write_table(plan, exams.noting(outcomes), summary, plan.out / saving.TABLE_NAME)
+        if exams:
+            summary = write_exams(exams, summary, partial(_write_table, plan))
         folder.sweep(plan, journal)
         if saving.REPORT in plan.save:
-            batch.write_report(task.checked_options(settings.options))
-        yield batch
+            _write_report(plan, jobs, exams, grouping.given, summary)
+        yield summary, exams
 
 
 def _check(settings: Settings) -> None:
@@ -113,7 +125,7 @@ def _jobs(plan: Plan, paths: Sequence[Path], settings: Settings) -> list[Job]:
     table = SpacingTable(settings.spacing_csv, paths) if settings.spacing_csv else None
     shared = digest(plan.model_digest(), plan.options)
     jobs = []
-    for path, stem in zip(paths, unique_stems(paths, saving.file_endings(plan.task, "overlay")), strict=True):
+    for path, stem in zip(paths, unique_stems(paths, pictures_of(plan.task).overlay.endings), strict=True):
         spacing_mm, fault, stamps = settings.spacing_mm, "", input_stamps(path)
         try:
             spacing_mm = spacing_mm if table is None else table.lookup(path)
@@ -142,9 +154,43 @@ def _in_order(
     for job in jobs:
         while job.stem in unfinished:
             done = next(finishing)
-            for failed in (each for each, outcome in done if outcome.status == "error"):
-                for kind in (*plan.save, saving.TABLES):  # its worker may have died while writing
-                    saving.remove_outputs(plan.task, plan.out, kind, failed.stem)
+            for failed in (each for each, outcome in done if outcome.status == "error"):  # it may have died writing
+                saving.remove_outputs(plan.task, plan.out, (*plan.save, saving.TABLES), failed.stem)
             journal.add(done)
             unfinished.difference_update(each.stem for each, _ in done)
         yield journal[job]
+
+
+def _write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summary, path: Path) -> None:
+    """Write each row as it comes, so that an interrupted run keeps it, and count it."""
+    with open_table(path, saving.table_columns(plan.task)) as add_row:
+        for job, outcome in files:
+            saved = {kind: outcome.main_file(kind) for kind in plan.save & {"mask", "overlay"}}
+            if outcome.failures:  # the mask stands in for an export that failed
+                saved["mask"] = outcome.main_file("mask")
+                summary.unsaved += 1
+            add_row({**outcome.row, "reason": outcome.reason, **saved})
+            summary.files.add(outcome.status, job.file.rpartition(os.sep)[2], outcome.headline, outcome.reason)
+            summary.devices.update(filter(None, [outcome.device]))
+            if plan.has_spacing_table and job.spacing_mm is None and outcome.status != "error":
+                summary.remarks["not in the spacing table; these kept their own calibration, or none"] += 1
+            if outcome.measured and outcome.spacing_mm is None:
+                summary.remarks["without a pixel size, so no millimetres; see --spacing and --spacing-csv"] += 1
+            if saved.get("overlay") and "Overlays" not in summary.outputs:
+                summary.outputs["Overlays"] = saving.output_folder(summary.out, "overlay")
+
+
+def _write_report(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Options, summary: Summary) -> None:
+    # Folders that all the inputs share tell the reader nothing, and may name a person.
+    shared = os.path.commonprefix([job.file for job in jobs])  # noqa: RUF071
+    shared = shared[: shared.rfind(os.sep) + 1]
+
+    def item(job: Job, outcome: Outcome) -> ReportItem:
+        name, exam = job.file.removeprefix(shared), shown_name(outcome.row["exam"], shared)
+        figures = plan.out / saved if (saved := outcome.main_file(saving.REPORT)) else None
+        return ReportItem(name, outcome.status, outcome.headline, outcome.reason, exam, figures)
+
+    batch_figures = pictures_of(plan.task).batch_figures
+    overview = batch_figures(charted_rows(plan.task, exams), options) if batch_figures else []
+    facts = {"Task": plan.task.name, "Model": plan.bundle.name, "Weights": plan.weights_sha256[:12]}
+    write_report(facts, summary, overview, exam_items(exams, shared), starmap(item, exams.files()))

@@ -115,7 +115,7 @@ def reasons_of(files: Sequence[ExamFile]) -> str:
 
 def default_rule(result: type[Result]) -> ExamRule:
     """The rule of a task that declares none: an exam has the columns, and the figures, of its one measured file."""
-    columns = [
+    columns: list[Any] = [
         (name, Any, field(default=None, metadata={"measurement": declared}))
         for name, declared in result.measurements().items()
     ]

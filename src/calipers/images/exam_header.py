@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from datetime import date
-from pathlib import Path
 
 from pydicom import Dataset
 
 from calipers.images import dicom_tags as tags
-from calipers.images.finding import source_files
-from calipers.images.formats import is_dicom
 from calipers.images.image import Study
 
 
@@ -24,18 +21,6 @@ def study_of(dataset: Dataset) -> Study:
         weight_kg=_positive(dataset, "PatientWeight"),
         view=tags.text(view_codes[0], "CodeMeaning") if view_codes else tags.text(dataset, "ViewName"),
     )
-
-
-def read_study(path: Path) -> Study | None:
-    """The study of a DICOM image or a series' folder, without its pixels. None for anything else."""
-    try:
-        file = source_files(path)[0]
-        if not file.is_file() or not is_dicom(file):
-            return None
-        dataset = tags.open_dicom(file, leave_pixels=True)
-    except Exception:  # whoever reads the pixels reports what is wrong with the file
-        return None
-    return study_of(dataset) if "Rows" in dataset else None
 
 
 def _date(dataset: Dataset, keyword: str) -> date | None:

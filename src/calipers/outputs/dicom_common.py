@@ -39,10 +39,6 @@ class Author:
     weights: str = ""
     by_person: bool = False
 
-    @classmethod
-    def of(cls, result: Result) -> Author:
-        return cls(result.model, result.weights)
-
     @property
     def algorithm(self) -> dict[str, Any]:
         return {"name": long_string(self.model or PRODUCT), "version": self.weights or __version__}

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from calipers import __version__
 from calipers.core.task import ReportFigure
 from calipers.files import replacing
 from calipers.outputs import saving
@@ -43,7 +44,7 @@ def write_report(
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = environment.get_template("report.html").generate(
-        facts=facts,
+        facts={**facts, "Calipers": __version__},
         summary=summary,
         overview=overview,
         exams=[exam for items in _by_status(exams).values() for exam in items],

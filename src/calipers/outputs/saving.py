@@ -42,22 +42,8 @@ def output_folder(out: Path, kind: str) -> Path:
     return out / _FOLDERS.get(kind, kind)
 
 
-def output_folders(task: Task, out: Path) -> list[Path]:
-    return [output_folder(out, kind) for kind in (*known_kinds(task), TABLES)]
-
-
-def reserved_kinds(task: Task) -> set[str]:
-    """The kinds whose folders belong to any run, whether or not it saves them."""
-    return {"mask", "overlay", "json", TABLES, *task.outputs}
-
-
 def known_kinds(task: Task) -> list[str]:
     return [kind for kind in _outputs(task) if kind != TABLES]
-
-
-def file_endings(task: Task, kind: str) -> tuple[str, ...]:
-    """What follows the stem in the names of a kind's files. Nothing does in the name of a folder."""
-    return output.endings if (output := _outputs(task).get(kind)) else ()
 
 
 def table_columns(task: Task) -> list[str]:
@@ -79,7 +65,7 @@ def save_outputs(
     paths, failures = {}, []
     writers = {kind: output.write for kind, output in _outputs(task).items()}
     if not result.measured:
-        ending = file_endings(task, "overlay")[0]
+        ending = pictures_of(task).overlay.endings[0]
         writers = {"json": writers["json"], "overlay": partial(write_declined_overlay, ending)}
     wanted = [kind for kind in writers if kind in kinds or kind == TABLES]
     for kind in wanted:
@@ -89,7 +75,7 @@ def save_outputs(
             paths[kind] = writers[kind](image, result, folder / stem)
         except Exception as error:
             with suppress(OSError):
-                remove_outputs(task, out, kind, stem)
+                remove_outputs(task, out, [kind], stem)
             if fault := disk_fault(error):
                 raise fault from None
             failures.append(f"{kind} not saved: {describe(error)}")
@@ -98,13 +84,15 @@ def save_outputs(
     return paths, failures
 
 
-def remove_outputs(task: Task, out: Path, kind: str, stem: str) -> None:
-    for ending in file_endings(task, kind):
-        path = output_folder(out, kind) / f"{stem}{ending}"
-        if path.is_file():
-            path.unlink()
-        elif not ending and path.is_dir():
-            shutil.rmtree(path)
+def remove_outputs(task: Task, out: Path, kinds: Collection[str], stem: str) -> None:
+    """Remove one result's files of those kinds. An output with no ending is a folder."""
+    for kind, output in _outputs(task).items():
+        for ending in output.endings if kind in kinds else ():
+            path = output_folder(out, kind) / f"{stem}{ending}"
+            if path.is_file():
+                path.unlink()
+            elif not ending and path.is_dir():
+                shutil.rmtree(path)
 
 
 def _outputs(task: Task) -> dict[str, Output]:
@@ -114,8 +102,8 @@ def _outputs(task: Task) -> dict[str, Output]:
         **task.outputs,
         "json": _json(".json", lambda image, result: {**table_row(task, result), **result.details()}),
         "overlay": pictures_of(task).overlay,
-        "seg": Output(partial(_write_segmentation, task), (".dcm",)),
-        "sr": Output(partial(_write_measurement_report, task), (".dcm",)),
+        "seg": Output(partial(_write_dicom, "seg", task), (".dcm",)),
+        "sr": Output(partial(_write_dicom, "sr", task), (".dcm",)),
         "markups": _json(
             ".mrk.json", lambda image, result: markups_document(task.annotation.markups(image, result), image.affine)
         ),
@@ -136,16 +124,12 @@ def _write_mask(image: Image, result: Result, stem: Path) -> list[Path]:
     return [] if result.mask is None else [write_mask(result.mask, image, stem)]
 
 
-def _write_segmentation(task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
-    from calipers.outputs.dicom_common import Author, save_instance  # highdicom is slow to load
-    from calipers.outputs.dicom_seg import segmentation
+def _write_dicom(kind: str, task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
+    from calipers.outputs import dicom_common, dicom_seg, dicom_sr  # highdicom is slow to load
 
-    dataset = segmentation(task, image, result, mask_or_empty(result, image), Author.of(result))
-    return [save_instance(dataset, Path(f"{stem}.dcm"))]
-
-
-def _write_measurement_report(task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
-    from calipers.outputs.dicom_common import Author, save_instance
-    from calipers.outputs.dicom_sr import measurement_report
-
-    return [save_instance(measurement_report(task, image, result, Author.of(result)), Path(f"{stem}.dcm"))]
+    author = dicom_common.Author(result.model, result.weights)
+    if kind == "seg":
+        dataset = dicom_seg.segmentation(task, image, result, mask_or_empty(result, image), author)
+    else:
+        dataset = dicom_sr.measurement_report(task, image, result, author)
+    return [dicom_common.save_instance(dataset, Path(f"{stem}.dcm"))]
