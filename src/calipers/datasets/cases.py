@@ -105,7 +105,7 @@ def _listed_spacings(images: Sequence[Path], folder: Path) -> dict[Path, Spacing
     """From the spacing tables under the folder, or named after it and beside it. The nearest one counts."""
     beside = [path for path in folder.parent.glob("*.[cC][sS][vV]") if path.name.startswith(f"{folder.name}_")]
     tables = [path for path in [*beside, *folder.rglob("*.[cC][sS][vV]")] if _SPACING_TABLE_NAME.fullmatch(path.name)]
-    spacings = {}
+    spacings: dict[Path, Spacing] = {}
     for scope, path in sorted((_scope(path, folder), path) for path in tables):  # outer folders first
         inside = [image for image in images if image.is_relative_to(scope)]
         table = SpacingTable(path, inside)

@@ -60,7 +60,7 @@ def _whole_numbers(pixels: np.ndarray, lossy: bool, only_one_label: bool) -> np.
 
 
 def _fills_border(frames: np.ndarray) -> bool:
-    return frames[:, [0, -1]].all() and frames[:, :, [0, -1]].all()
+    return bool(frames[:, [0, -1]].all() and frames[:, :, [0, -1]].all())
 
 
 def _is_one_shape(frames: np.ndarray, lossy: bool = False) -> bool:

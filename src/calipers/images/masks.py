@@ -142,7 +142,7 @@ def _read_segmentation(path: Path, image: Image | None, labels: Mapping[str, int
     merged = np.zeros(layers.shape[:3], np.uint8)
     for number in numbers:
         prefix = f"Segment{number}_"
-        layer = layers[..., int(fields.get(f"{prefix}Layer", number))]
+        layer = layers[:, :, :, int(fields.get(f"{prefix}Layer") or number)]
         inside = layer == int(fields.get(f"{prefix}LabelValue", 1))
         name = fields[f"{prefix}Name"]
         if labels and len(labels) == len(numbers) == 1 and re.fullmatch(r"Segment_\d+", name):

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from calipers.images.folders import image_files
@@ -17,6 +18,7 @@ from calipers.tables.reading import Row, name_key
 
 FILE_HEADINGS = ("filename", "image", "image name", "image file", "path", "file path", "image path", "name")
 _PICTURE_FORMATS = ("png", "jpeg", "bmp", "tiff")
+_ANY_PICTURE = "picture"
 _MAX_NAMED = 5
 
 _Parts = tuple[str, ...]
@@ -27,7 +29,7 @@ class FileMatcher:
 
     A row names the first of these that there is:
 
-    1. What lies at its path from the table's folder, even if that is no input. An exact copy counts as that file.
+    1. What lies at its path from the table's folder, even if that is no input. A lone exact copy stands for it.
     2. The input at its path from the working folder, if the path has a folder in it.
     3. The input whose path ends with the row's.
     4. For a table that has moved with its files, the input whose path from the table is the end of the row's.
@@ -42,13 +44,14 @@ class FileMatcher:
 
     def __init__(self, inputs: Iterable[Path]) -> None:
         self._by_real_path: dict[str, Path] = {}
-        self._by_end: dict[_Parts, list[Path]] = defaultdict(list)
+        self._by_end: dict[tuple[_Parts, str], list[Path]] = defaultdict(list)
         self._listings: dict[Path, set[_Parts]] = {}
         for path in inputs:
             if self._by_real_path.setdefault(os.path.realpath(path), path) is path:
-                parts = _parts(_absolute(path))
-                for start in range(len(parts)):
-                    self._by_end[parts[start:]].append(path)
+                parts, suffix = _parts(_absolute(path)), image_suffix(path)
+                suffixes = {"", suffix, _ANY_PICTURE if _is_picture(suffix) else ""}
+                for start, spelling in product(range(len(parts)), suffixes):
+                    self._by_end[parts[start:], spelling].append(path)
 
     def file(self, row: Row) -> Path | None:
         """The input that a row's `file` names, if any. A row that fits several is an error that names them."""
@@ -74,15 +77,18 @@ class FileMatcher:
             if path := self._by_real_path.get(os.path.realpath(listed)):
                 return [path]
             if listed.is_file():
-                return [path for path in self._ending(parts[-1:], suffix) if _is_copy(path, listed)]
+                namesakes = self._ending(parts[-1:], suffix)
+                return namesakes if len(namesakes) == 1 and _is_copy(namesakes[0], listed) else []
         beside_table = self._ending(_parts(_absolute(row.path.parent / name)), suffix)
         if beside_table or listed or self._is_beside_table(row.path.parent / name):
             return beside_table
         if "/" in name and (found := self._ending(_parts(_absolute(Path(name))), suffix)):
             return found
-        return self._ending(parts, suffix) or [
-            path for path in self._ending(parts[-2:], suffix) if _has_moved_with(path, row.path, parts)
-        ]
+        if found := self._ending(parts, suffix):
+            return found
+        above_table = (_parts(folder / "_")[:-1] for folder in _absolute(row.path).parents)
+        moved = (folder + parts[start:] for folder in above_table for start in range(len(parts) - 1))
+        return next(filter(None, (self._ending(path, suffix) for path in moved)), [])
 
     def _is_beside_table(self, listed: Path) -> bool:
         """Whether a file is there under another spelling. Each folder is listed once."""
@@ -93,11 +99,9 @@ class FileMatcher:
         return _parts(listed.name) in self._listings[listed.parent]
 
     def _ending(self, parts: _Parts, suffix: str) -> list[Path]:
-        paths = self._by_end.get(parts, [])
-        if not suffix:
-            return paths
-        same = [path for path in paths if image_suffix(path) == suffix]
-        return same or [path for path in paths if _is_picture(suffix) and _is_picture(image_suffix(path))]
+        """The inputs whose paths end so, with this suffix or else in another picture format."""
+        same = self._by_end.get((parts, suffix), [])
+        return same or (self._by_end.get((parts, _ANY_PICTURE), []) if _is_picture(suffix) else [])
 
     @cached_property
     def _by_folder(self) -> dict[Path, list[Path]]:
@@ -139,11 +143,6 @@ def _parts(path: str | Path) -> _Parts:
     parts = name_key(str(path)).replace("\\", "/").split("/")
     *folders, last = [part for part in parts if part not in ("", ".", "..")] or [""]
     return (*folders, image_stem(Path(last)))
-
-
-def _has_moved_with(path: Path, table: Path, listed: _Parts) -> bool:
-    from_table = _parts(os.path.relpath(path, table.parent))
-    return listed[-len(from_table) :] == from_table
 
 
 def _is_copy(path: Path, original: Path) -> bool:

@@ -90,15 +90,15 @@ class SpacingTable:
         """Each file's rows, or the error of a row that fits it and others."""
         matcher = FileMatcher(files)
         found: dict[Path, list[Row]] = {file.resolve(): [] for file in files}
-        faults: dict[Path, CalipersError] = {}
+        ambiguous: dict[str, tuple[Row, CalipersError]] = {}
         stems = {_stem(file.resolve().name) for file in files} | {_stem(file.name) for file in files}
         for row in (row for stem in stems for row in self._rows.get(stem, [])):
             try:
                 if file := matcher.file(row):
                     found[file.resolve()].append(row)
             except CalipersError as error:
-                faults |= {file.resolve(): error for file in matcher.fits(row)}
-        return {**found, **faults}
+                ambiguous.setdefault(row["file"], (row, error))
+        return {**found, **{file.resolve(): error for row, error in ambiguous.values() for file in matcher.fits(row)}}
 
 
 def spacing_of(row: Row) -> Spacing | None:
