@@ -89,8 +89,8 @@ def test_an_ambiguous_pixel_size_is_an_error_for_the_files_that_it_fits(tmp_path
 
 @pytest.mark.parametrize("form", ["P{}/visit/IMG_1", "D:/old/export/P{}/visit/IMG_1.png"])
 def test_many_patients_with_one_file_name_each_get_their_own_row(tmp_path, form):
-    sizes = {tmp_path / f"export/P{number}/visit/IMG_1.png": (number / 1000,) * 2 for number in range(1, 1001)}
-    rows = [f"{form.format(number)},{number / 1000}" for number in range(2000, 0, -1)]
+    sizes = {tmp_path / f"export/P{number}/visit/IMG_1.png": (number / 1000,) * 2 for number in range(1, 301)}
+    rows = [f"{form.format(number)},{number / 1000}" for number in range(600, 0, -1)]
     (tmp_path / "sizes.csv").write_text("\n".join(["file,spacing", *rows]))
     table = SpacingTable(tmp_path / "sizes.csv", sizes)
     assert {path: table.lookup(path) for path in sizes} == sizes

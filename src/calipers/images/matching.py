@@ -48,7 +48,7 @@ class FileMatcher:
         self._listings: dict[Path, set[_Parts]] = {}
         for path in inputs:
             if self._by_real_path.setdefault(os.path.realpath(path), path) is path:
-                parts, suffix = _parts(_absolute(path)), image_suffix(path)
+                parts, suffix = _whole(path), image_suffix(path)
                 suffixes = {"", suffix, _ANY_PICTURE if _is_picture(suffix) else ""}
                 for start, spelling in product(range(len(parts)), suffixes):
                     self._by_end[parts[start:], spelling].append(path)
@@ -79,14 +79,14 @@ class FileMatcher:
             if listed.is_file():
                 namesakes = self._ending(parts[-1:], suffix)
                 return namesakes if len(namesakes) == 1 and _is_copy(namesakes[0], listed) else []
-        beside_table = self._ending(_parts(_absolute(row.path.parent / name)), suffix)
+        beside_table = self._ending(_whole(row.path.parent / name), suffix)
         if beside_table or listed or self._is_beside_table(row.path.parent / name):
             return beside_table
-        if "/" in name and (found := self._ending(_parts(_absolute(Path(name))), suffix)):
+        if "/" in name and (found := self._ending(_whole(Path(name)), suffix)):
             return found
         if found := self._ending(parts, suffix):
             return found
-        above_table = (_parts(folder / "_")[:-1] for folder in _absolute(row.path).parents)
+        above_table = (_whole(folder / "_")[:-1] for folder in _absolute(row.path).parents)
         moved = (folder + parts[start:] for folder in above_table for start in range(len(parts) - 1))
         return next(filter(None, (self._ending(path, suffix) for path in moved)), [])
 
@@ -136,6 +136,11 @@ def _on_disk(folder: Path, name: str) -> Path | None:
 def _absolute(path: Path) -> Path:
     """Without following links, whose own names are the ones that a table lists."""
     return Path(os.path.normpath(path.absolute()))
+
+
+def _whole(path: Path) -> _Parts:
+    """The parts of a path from the root, which are never the end of another path."""
+    return ("/", *_parts(_absolute(path)))
 
 
 def _parts(path: str | Path) -> _Parts:
