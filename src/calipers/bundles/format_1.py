@@ -6,6 +6,7 @@ Each such bundle has the method of one that we ship. It gets that one's configs,
 from typing import Any
 
 from calipers.bundles.configs import Config
+from calipers.bundles.format_1_recipes import upgraded_recipes
 
 _SUCCESSORS = {
     "region": "fetal_head_fusion_unetpp",
@@ -33,7 +34,7 @@ def upgraded(old: dict[str, Any], shipped: dict[str, Any]) -> dict[str, Any]:
     moves[pipeline["task"]](inference, pipeline["steps"])
     if "metadata" in old:
         old["metadata"]["network_data_format"]["outputs"] = shipped["metadata"]["network_data_format"]["outputs"]
-    return old | {"inference": inference, "evaluate": shipped["evaluate"]}
+    return old | upgraded_recipes(old, shipped) | {"inference": inference, "evaluate": shipped["evaluate"]}
 
 
 def _move_head(inference: dict[str, Any], steps: dict[str, Any]) -> None:

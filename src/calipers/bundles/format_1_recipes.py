@@ -50,9 +50,10 @@ def upgraded_recipes(old: dict[str, dict], shipped: dict[str, dict]) -> dict[str
         old: That bundle's configs by their stems, such as "train_fine_tune". Its "inference" gives the `network_def`.
         shipped: Those of the shipped bundle that has the same network class.
     """
-    recipes = {stem: _upgraded(config) for stem, config in old.items() if stem.startswith("train_")}
     train = copy.deepcopy(shipped["train"])
-    for key, value in _upgraded(old.get("train", {})).items():
+    follows_network = "side" in train["network_def"]
+    recipes = {stem: _upgraded(each, follows_network) for stem, each in old.items() if stem.startswith("train_")}
+    for key, value in _upgraded(old.get("train", {}), follows_network).items():
         *parents, last = key.split("#")
         block = train
         for parent in parents:
@@ -63,8 +64,8 @@ def upgraded_recipes(old: dict[str, dict], shipped: dict[str, dict]) -> dict[str
     return {"train": train, "multi_gpu_train": shipped["multi_gpu_train"], **recipes}
 
 
-def _upgraded(recipe: dict[str, Any]) -> dict[str, Any]:
-    """The recipe's values by today's paths."""
+def _upgraded(recipe: dict[str, Any], follows_network: bool) -> dict[str, Any]:
+    """The recipe's values by today's paths. The size of the views is left out where it now `follows_network`."""
     values: dict[str, Any] = {}
     for key, value in _flattened(recipe):
         if key in _CHOICES:
@@ -72,6 +73,11 @@ def _upgraded(recipe: dict[str, Any]) -> dict[str, Any]:
         elif key in _MOVED:
             if value != f"@{_MOVED[key]}":
                 values[_MOVED[key]] = value
+        elif key == "train#trainer#pipeline_changes" and isinstance(value, dict):
+            if steps := {f"pipeline#{path}": each for path, each in value.items() if path.startswith("steps#")}:
+                values["saver#inference_changes"] = steps
+        elif key == "train#dataset#wide_side" and follows_network:
+            continue
         elif not any(f"{key}#".startswith(f"{wiring}#") for wiring in _WIRING):
             values[key] = value
     return values

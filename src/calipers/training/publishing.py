@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,23 +21,17 @@ from calipers.runtime.graphs import write_graphs
 REPORT_PATH = Path("docs", "training.json")
 
 
-def configs_of(base: Bundle) -> dict[str, Any]:
-    return {path.stem: json.loads(path.read_bytes()) for path in base.folder.glob("configs/*.json")}
-
-
 def changed_configs(
     base: Bundle, network: nn.Module, network_options: Mapping[str, Any], inference_changes: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The new bundle's configs by their stems. It is an error if they would not describe `network`."""
     if str(build_network(base, network_options)) != str(network):
         raise CalipersError("the network to train is not inference.json's network_def; change it with network_options")
-    configs = copy.deepcopy(configs_of(base))
+    if missing := [path for path in inference_changes if path not in ConfigParser(base.inference)]:
+        raise CalipersError(f"inference_changes names {missing[0]}, which {base.name}'s inference.json does not have")
+    configs = copy.deepcopy(base.configs) | {"inference": base.changed(inference_changes).inference}
     for stem in ("inference", "train"):
         configs[stem].get("network_def", {}).update(network_options)
-    inference = ConfigParser(configs["inference"])
-    if missing := [path for path in inference_changes if path not in inference]:
-        raise CalipersError(f"inference_changes names {missing[0]}, which {base.name}'s inference.json does not have")
-    inference.update(dict(inference_changes))
     return configs
 
 

@@ -23,7 +23,6 @@ from calipers.errors import CalipersError
 from calipers.outputs.faults import disk_faults_explained
 from calipers.tasks import get_task
 from calipers.training.clock import clock_of
-from calipers.training.publishing import configs_of
 
 _STAGES = ("initialize", "run", "finalize")
 _REFERENCE = re.compile(r"[@%]#*(\w[\w#]*)")
@@ -82,7 +81,7 @@ def read_recipe(
     bundle: Bundle, recipe: str, overrides: Mapping[str, Any] | None = None, data: Path | Sequence[Case] = Path()
 ) -> ConfigParser:
     """train.json, changed by the recipe's file and then by `overrides`. A key that nothing reads is an error."""
-    configs = copy.deepcopy(configs_of(bundle))
+    configs = copy.deepcopy(bundle.configs)
     stems = {stem.removeprefix("train_").replace("_", "-"): stem for stem in configs if stem.startswith("train_")}
     if "train" not in configs:
         raise CalipersError(f"{bundle.name} has no configs/train.json")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -118,10 +119,12 @@ class KeypointHullObjective(_VentricleObjective):
     def prepare_batch(self, batch: Batch, *_: object) -> tuple[Batch, Tensor]:
         return batch, batch["wide_labels"][:, :1] > 0.5
 
-    def inference_changes(self) -> dict[str, Any]:
-        """What the trained bundle's inference.json must say of the pictures' size."""
-        side = self.network.side
-        return {f"pipeline#networks#{name}#input_shape": [1, side, side] for name in ("segmenter", "keypoints")}
+    def inference_changes(self, network_options: Mapping[str, Any]) -> dict[str, Any]:
+        """What the trained bundle's inference.json must say differently, if its pictures have another size."""
+        if not (side := network_options.get("side")):
+            return {}
+        shapes = {f"pipeline#networks#{name}#input_shape": [1, side, side] for name in ("segmenter", "keypoints")}
+        return {"inferer#side": side, **shapes}
 
 
 def _heatmap_loss(heatmaps: Tensor, keypoints: Tensor) -> Tensor:
