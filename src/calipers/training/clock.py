@@ -63,9 +63,8 @@ class Clock:
         state = engine.state
         if state.iteration <= self._earlier_steps:  # the trainer has started over
             self._earlier_steps = 0
-        by_steps = (state.iteration - self._earlier_steps) / (
-            state.max_epochs * state.epoch_length - self._earlier_steps
-        )
+        round_steps = state.max_epochs * state.epoch_length - self._earlier_steps
+        by_steps = (state.iteration - self._earlier_steps) / round_steps
         by_time = self.seconds / (60 * self.minutes) if self.minutes else 0.0
         self.progress = min(1.0, max(by_steps, by_time))
 
