@@ -128,6 +128,8 @@ def test_an_exam_and_its_files_have_their_centile_at_the_exam_s_age(tags, words,
     [
         ({"source": LARGE_HEAD}, "", "pictures disagree", False),
         ({}, "age\nv,in,30", "z-score", True),
+        ({}, "age\nv,in,12", "does not fit an age of 12w0d", True),
+        ({}, "age\nv,in,41", "does not fit an age", True),
         ({}, "lmp\nv,in,2020-01-01", "dates do not fit", True),
         ({"LastMenstrualDate": "20240108"}, "", "disagree on age_days", True),
         (None, "", "2.dcm: ", True),
@@ -143,6 +145,25 @@ def test_an_exam_in_doubt_is_for_review(second, table, words, has_hc):
     (exam,) = run(table=table and f"exam,file,{table}\n")[2]
     assert (exam["status"], bool(exam["hc_mm"])) == ("review", has_hc)
     assert words in exam["reason"]
+
+
+@pytest.mark.parametrize(
+    ("sizes_mm", "doubtful_mm", "status", "hc_mm"),
+    [
+        ([170, 172, 179], [], "ok", 172),
+        ([170, 186], [], "review", 178),
+        ([170, 200], [], "review", None),
+        ([170], [174], "ok", 170),
+        ([170], [250], "review", 170),
+        ([], [174], "review", 174),
+    ],
+)
+def test_a_head_s_size_is_the_median_of_its_sound_pictures(sizes_mm, doubtful_mm, status, hc_mm):
+    task = get_task("fetal-head")
+    heads = [task.result(hc_mm=size, bpd_mm=size / 3.6, ofd_mm=size / 2.8) for size in (*sizes_mm, *doubtful_mm)]
+    heads[len(sizes_mm) :] = [head.doubted("blurred") for head in heads[len(sizes_mm) :]]
+    exam = task.exam_rule.measure(Exam("x", [task.exam_rule.file(head) for head in heads]))
+    assert (exam.status, exam.hc_mm) == (status, hc_mm)
 
 
 def test_a_table_overrides_studies_and_folders_and_changing_it_measures_nothing(capsys):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, make_dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -100,7 +101,8 @@ class ExamRule:
         elif unread:
             result = self.result(status="error", reason=reasons_of(unread))
         else:
-            result = self.result(status="declined", reason=reasons_of(exam.files))
+            reasons = dict.fromkeys(file.result.reason for file in exam.files)
+            result = self.result(status="declined", reason="; ".join(islice(reasons, _REASONS_SHOWN)))
         first = (measured or exam.files)[0].result
         return replace(result, exam=exam.name, model=first.model, weights=first.weights)
 

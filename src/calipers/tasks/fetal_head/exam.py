@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from calipers.core.exam import Exam, ExamResult, ExamRule, reasons_of
+from calipers.core.exam import Exam, ExamFile, ExamResult, ExamRule, reasons_of
 from calipers.core.measurement import DAYS, MM, NO_UNITS, PERCENT, measurement
 from calipers.tasks.fetal_head import growth
 from calipers.tasks.fetal_head.result import HeadResult
 
 _SIZES = ("hc_mm", "bpd_mm", "ofd_mm")
-_MAX_HC_SPREAD = 0.05  # the largest less the smallest, as a share of the median
+# The largest HC less the smallest, as a share of their median. Beyond the second they are hardly one head's.
+_REVIEW_SPREAD, _MAX_SPREAD = 0.07, 0.15
 _MAX_Z_SCORE = 4.0
 
 
@@ -53,12 +55,12 @@ def _combine(exam: Exam) -> HeadExam:
     used = [file for file in heads if file.result.status == "ok"] or heads
     smallest, largest = (pick(heads, key=lambda file: file.result.hc_mm) for pick in (min, max))
     disagreement = ""
-    if _disagree([file.result.hc_mm for file in heads]):
+    if _spread(heads) > _REVIEW_SPREAD:
         disagreement = (
             f"its pictures disagree: HC is {smallest.result.hc_mm:.1f} mm in {smallest.name} "
             f"and {largest.result.hc_mm:.1f} mm in {largest.name}"
         )
-    if _disagree([file.result.hc_mm for file in used]):  # the middle of two different heads is neither's size
+    if _spread(used) > _MAX_SPREAD:  # the middle of two different heads is neither's size
         return HeadExam(age_days=exam.age_days).doubted(disagreement)
 
     sizes = {name: median(getattr(file.result, name) for file in used) for name in _SIZES}
@@ -72,13 +74,25 @@ def _combine(exam: Exam) -> HeadExam:
         hc_z_score=z_score,
         **sizes,
     ).doubted(reasons_of(used), disagreement)
-    if z_score is not None and abs(z_score) > _MAX_Z_SCORE:
-        return result.doubted(f"the z-score of HC is {z_score:.1f}: check the age, the pixel size and the outline")
-    return result
+    return result if exam.age_days is None else result.doubted(_misfit(sizes["hc_mm"], exam.age_days))
 
 
-def _disagree(sizes_mm: list[float]) -> bool:
-    return max(sizes_mm) - min(sizes_mm) > _MAX_HC_SPREAD * median(sizes_mm)
+def _misfit(hc_mm: float, age_days: float) -> str:
+    """Why the size does not fit the age, if so. Off the chart, its nearer end bounds the size on one side."""
+    first_day, last_day = (7 * weeks for weeks in growth.INTERGROWTH_WEEKS)
+    z_score = growth.hc_z_score(hc_mm, min(max(age_days, first_day), last_day))
+    assert z_score is not None
+    advice = "check the age, the pixel size and the outline"
+    if first_day <= age_days <= last_day:
+        return f"the z-score of HC is {z_score:.1f}: {advice}" if abs(z_score) > _MAX_Z_SCORE else ""
+    if (age_days < first_day and z_score > _MAX_Z_SCORE) or (age_days > last_day and z_score < -_MAX_Z_SCORE):
+        return f"an HC of {hc_mm:.0f} mm does not fit an age of {_weeks(age_days)}: {advice}"
+    return ""
+
+
+def _spread(heads: Sequence[ExamFile]) -> float:
+    sizes_mm = [file.result.hc_mm for file in heads]
+    return (max(sizes_mm) - min(sizes_mm)) / median(sizes_mm)
 
 
 def _weeks(days: float) -> str:
