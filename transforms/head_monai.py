@@ -13,6 +13,7 @@ from calipers.transforms.predictions import margins
 from calipers.transforms.raster import Raster
 from calipers.transforms.skull_line import agreed_line, clean_boundary, fit_line
 from calipers.transforms.step import Data, Step, companion
+from calipers.upstream import is_monai_label_request
 
 _NO_ELLIPSE = Ellipse(*[math.nan] * 5)
 
@@ -71,7 +72,7 @@ class FitEllipsed(Step):
         is_line: Whether the prediction is the skull's line, and not the region inside it.
         trim_above: A region that strays from its ellipse by more than this share has leaked, and is trimmed.
         label: The head's value or channel.
-        on_input_grid: Whether to draw on the grid of the image that our inferer was given, as (1, x, y, z).
+        on_input_grid: Whether to draw on the grid of the image that our inferer was given.
 
     Example:
         >>> steps = Compose([LoadImaged("mask"), FitEllipsed("mask")])
@@ -108,7 +109,7 @@ class FitEllipsed(Step):
                 ellipses.append(fit.ellipse)
         largest = max(ellipses, key=lambda ellipse: ellipse.radius, default=_NO_ELLIPSE)
         return {
-            key: drawn.like(data[key], keep_z=self.on_input_grid),
+            key: drawn.like(data[key], keep_z=is_monai_label_request(data)),
             f"{key}_ellipse": largest,
             f"{key}_ellipse_mm": largest.scaled(drawn.pixel_size) if drawn.meta["calibrated"] else _NO_ELLIPSE,
         }

@@ -17,6 +17,7 @@ from calipers.transforms.predictions import Kind, kind_of, label_map, margins, o
 from calipers.transforms.raster import Raster, as_array
 from calipers.transforms.step import Data, Step, companion
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY
+from calipers.upstream import is_monai_label_request
 
 
 @dataclass
@@ -90,7 +91,7 @@ class TraceCavityd(Step):
     """Trace the largest cavity, myocardium and atrium between the pixels, and draw them as a label map.
 
     Args:
-        on_input_grid: Whether to draw on the grid of the image that our inferer was given, as (1, x, y, z).
+        on_input_grid: Whether to draw on the grid of the image that our inferer was given.
 
     Example:
         >>> TraceCavityd("pred")({"pred": logits})["pred"].unique()
@@ -113,7 +114,7 @@ class TraceCavityd(Step):
         for mask, outline in zip(drawn.values[:, 0], self.trace(raster, drawn.affine), strict=True):
             if outline:
                 outline.paint(mask)
-        return {key: drawn.like(data[key], keep_z=self.on_input_grid)}
+        return {key: drawn.like(data[key], keep_z=is_monai_label_request(data))}
 
 
 def _keypoints_by_frame(keypoints: Any, frames: int) -> np.ndarray:

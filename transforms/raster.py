@@ -52,10 +52,12 @@ class Raster:
         missing = [axis for axis in _OWN_AXES if axis not in axes]
         values = np.einsum(f"{axes}{''.join(missing)}->{_OWN_AXES}", array.reshape(*array.shape, *[1] * len(missing)))
         affine = _in_three_dimensions(meta.pop("affine", np.eye(4)))
-        if "calibrated" not in meta:  # after a resampling, only the file's own affine tells a default from a size
+        if "calibrated" not in meta:
             scaling = pydicom_reader_scaling(meta)
-            original = _in_three_dimensions(meta.get("original_affine", affine)) @ scaling
-            meta["calibrated"] = calibration_of_grid(original, len(values)).spacing_mm is not None
+            # After a resampling, only the file's own affine tells a default from a size. Pillow's reader gives none.
+            resampled = bool(getattr(source, "applied_operations", ()))
+            original = _in_three_dimensions(meta.get("original_affine", np.eye(4) if resampled else affine))
+            meta["calibrated"] = calibration_of_grid(original @ scaling, len(values)).spacing_mm is not None
             affine = affine @ scaling
         meta.setdefault("input_affine", affine)
         meta.setdefault("input_shape", np.array(values[:, 0].shape[::-1]))

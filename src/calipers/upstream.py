@@ -112,6 +112,11 @@ class DicomFolderClient:
         return self._thread.submit(lambda: self._client()._db_manager.get_instance_info(*uids)[1]).result()
 
 
+def is_monai_label_request(data: Mapping[Any, Any]) -> bool:
+    """MONAI Label 0.8.5 writes a (1, x, y) mask with its channel as the first axis, so it must be given a z axis."""
+    return "image_path" in data and "model" in data
+
+
 def pydicom_reader_axes(shape: Sequence[int], meta: Mapping[str, Any]) -> str:
     """MONAI 1.6's PydicomReader loads a clip as (rows, frames, columns), and takes colour for a spatial axis.
 

@@ -32,8 +32,10 @@ def configured_bundle(bundle_root: str) -> Bundle:
 
 
 def load_trained(network: nn.Module, bundle_root: str) -> None:
-    """Give `network_def` the bundle's weights, as the workflow is initialised."""
-    load_weights(network, configured_bundle(bundle_root).weights_path)
+    """Give `network_def` the bundle's weights, as the workflow is initialised. A caller's module keeps its own."""
+    bundle = configured_bundle(bundle_root)
+    if not isinstance(bundle.network_def, nn.Module):
+        load_weights(network, bundle.weights_path)
     network.eval()
 
 

@@ -13,6 +13,8 @@ from calipers.tasks.carotid_wall.lumen_map import LumenMap
 from calipers.transforms.cross_sections import AxialVolume, View
 from calipers.transforms.raster import Raster
 
+_VESSEL_FROM = 0.2  # low enough to keep a wall's soft edge
+
 
 class CarotidInferer(Inferer):
     """Give the `segmenter`'s probabilities of lumen and whole vessel, wherever the `locator` sees a carotid.
@@ -34,7 +36,7 @@ class CarotidInferer(Inferer):
         for index, place in LumenMap(volume, predict, self.locator).centres(len(volume.voxels)):
             section = self._section(volume, predict, index, place)
             pasting = volume.raster.window_on(section.affine)
-            for channel, values in enumerate(section.values[0]):
+            for channel, values in enumerate(_middle_vessel(section.values[0])):
                 plane = frame.axial(probabilities[:, channel])[index]
                 flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
                 np.maximum(plane, cv2.warpAffine(values, pasting.matrix, plane.shape[::-1], flags=flags), out=plane)
@@ -47,3 +49,9 @@ class CarotidInferer(Inferer):
         affine = np.diag([-view.pixel_mm, -view.pixel_mm, volume.spacing_mm[0], 1])
         affine[:3, 3] = -view.axis(centre.real)[0], -view.axis(centre.imag)[0], z_mm
         return Raster(probabilities, affine, {"calibrated": True})
+
+
+def _middle_vessel(probabilities: np.ndarray) -> np.ndarray:
+    """The segmenter outlines any artery in its view, and only the one in the middle is the locator's."""
+    _, vessels = cv2.connectedComponents((probabilities[1] > _VESSEL_FROM).view(np.uint8))
+    return probabilities * (vessels == vessels[len(vessels) // 2, len(vessels) // 2])
