@@ -28,6 +28,7 @@ def touch(folder, *names):
         ("a.png", "A_MASK.PNG"),
         ("images/a.jpg", "masks/a.png"),
         ("site/Images/a.png", "site/Labels/a_gt.nii.gz"),
+        ("JPEGImages/a.jpg", "SegmentationClass/a.png"),
         ("images/p1/a.png", "masks/p1/a.png"),
         ("a.png", "labels/final/a.nii.gz", "labels/original/a.nii.gz"),
     ],

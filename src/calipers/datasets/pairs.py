@@ -10,7 +10,7 @@ from calipers.errors import CalipersError
 from calipers.images.folders import LABELS_MARKER, is_label_file, is_label_folder, labelled_stem, walk
 from calipers.images.formats import is_dicom
 
-IMAGE_FOLDERS = ("images", "image", "imgs", "imagestr", "imagests")
+IMAGE_FOLDERS = ("images", "image", "imgs", "imagestr", "imagests", "jpegimages")
 
 
 def find_pairs(folder: Path, task_name: str) -> list[tuple[Path, Path | None]]:

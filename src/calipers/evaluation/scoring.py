@@ -22,9 +22,9 @@ from calipers.core.scores import (
     summarise,
 )
 from calipers.core.task import Task
-from calipers.datasets.cases import find_cases, labelled_cases, read_case, read_case_image, read_labelled
+from calipers.datasets.cases import find_cases, no_labels_message, read_case, read_case_image, read_labelled
 from calipers.datasets.unreadable import naming_all_unreadable
-from calipers.errors import errors_about
+from calipers.errors import CalipersError, errors_about
 from calipers.evaluation.plots import plot_bland_altman
 from calipers.images.names import unique_stems
 from calipers.progress import with_progress
@@ -42,7 +42,9 @@ def evaluate(model: Model, data: Path, out: Path) -> dict[str, Any]:
         >>> evaluate(Model(get_task("fetal-head")), Path("my_test_data"), Path("evaluation"))["hc_abs_error_mm"]
     """
     task, scoring = model.task, scoring_of(model.task)
-    found = (None if scoring.needs_labels else find_cases(task, data)) or labelled_cases(task, data)
+    found = find_cases(task, data)
+    if not found or (scoring.needs_labels and not found[0]["label"]):
+        raise CalipersError(no_labels_message(task, data))
     cases, chosen = held_out_cases(found)
     stems = [out / "labels" / stem for stem in unique_stems([Path(case["image"]) for case in cases])]
     with naming_all_unreadable(task, data):

@@ -12,7 +12,7 @@ from calipers.images.formats import image_stem, image_suffix, is_dicom
 # The annotation server puts this file in its folder of labels. It names their task.
 LABELS_MARKER = ".calipers-labels.json"
 _LABEL_ENDING = re.compile(r"[_.-](annotation|gt|mask|label|seg)$", re.IGNORECASE)
-_LABEL_FOLDER = re.compile(r"masks?|labels?|labels-.+|labelst[rs]|annotations|segmentations", re.IGNORECASE)
+_LABEL_FOLDER = re.compile(r"masks?|labels?|labels-.+|labelst[rs]|annotations|segmentation(s|class)", re.IGNORECASE)
 _SYSTEM_NAMES = ("dicomdir", "__macosx")
 _DATA_SUFFIXES = (".raw", ".zraw")
 
