@@ -268,6 +268,17 @@ def test_a_task_without_a_rule_has_its_one_file_s_figures():
     ]
 
 
+def test_a_series_folder_is_in_its_study():
+    for folder, study in (("a/t1", 1), ("a/t2", 1), ("b", 2)):
+        for number in range(4):
+            place = {"ImagePositionPatient": [0, 0, number], "ImageOrientationPatient": [1, 0, 0, 0, 1, 0]}
+            dicom(f"in/{folder}/{number}.dcm", study, Modality="CT", SOPInstanceUID=f"1.2.{number}", **place)
+    _, results, exams = run(task="carotid-wall")
+    assert (column(results, "exam"), column(exams, "status")) == (["in/a", "in/a", "in/b"], ["declined"] * 2)
+    assert column(run("--exam-per-folder", task="carotid-wall")[2], "exam") == ["in/a/t1", "in/a/t2", "in/b"]
+    assert column(run(table="exam,file\nx,a\ny,in/b\n", task="carotid-wall")[1], "exam") == ["x", "x", "y"]
+
+
 def test_python_gives_the_command_s_rows_and_leaves_nothing():
     dicom("in/1.dcm", 1)
     Path("in/2.png").write_text("text")

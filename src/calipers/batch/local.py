@@ -24,6 +24,7 @@ _PROCESSES_PAY_S, _TWO_PROCESSES_PAY_S, _GPU_PROCESSES_PAY_S = 10, 60, 100
 _WORKER_BYTES = 250e6
 _MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+_ENVIRONMENT = {**_ONE_THREAD, "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # or it takes a long clip for a leak
 
 
 @contextmanager
@@ -66,7 +67,7 @@ def _processes(plan: Plan, count: int) -> Iterator[Pool]:
     from loky import ProcessPoolExecutor
 
     def start() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(count, initializer=_set_up_process, initargs=(os.getpid(),), env=_ONE_THREAD)
+        return ProcessPoolExecutor(count, initializer=_set_up_process, initargs=(os.getpid(),), env=_ENVIRONMENT)
 
     executor, cores_each = start(), core_count() // count
 

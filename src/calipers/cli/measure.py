@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -71,5 +72,6 @@ def run(arguments: Namespace) -> int:
     )
     bundle = task.bundle(arguments.model)
     summary = measure_batch(task, bundle, list_inputs(task, arguments.inputs, arguments.out), settings)
-    print(summary)
+    encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows cannot take every name
+    print(str(summary).encode(encoding, "backslashreplace").decode(encoding))
     return 1 if summary.faults else 0
