@@ -13,7 +13,7 @@ from calipers.training.recipes import read_recipe, train_bundle
 
 @pytest.fixture
 def old_bundles(tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("configs_of_0.2.0.zip")) as archive:
+    with zipfile.ZipFile(Path(__file__).parents[1] / "stored/bundle_configs_of_0.2.0.zip") as archive:
         archive.extractall(tmp_path / "old")
     return tmp_path / "old"
 

@@ -6,6 +6,7 @@ import copy
 import hashlib
 import json
 import operator
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -15,6 +16,7 @@ from typing import Any
 from calipers import monai_bundles
 from calipers.bundles.configs import Config, as_text, build, items_needed
 from calipers.errors import CalipersError
+from calipers.files import write_json
 
 SHIPPED_FOLDER = Path(monai_bundles.__path__[0])
 FORMAT_VERSION = 2
@@ -89,6 +91,19 @@ class Bundle:
             *parents, last = (int(part) if part.isdigit() else part for part in path.split("#"))
             reduce(operator.getitem, parents, inference)[last] = value  # type: ignore[index, arg-type]
         return replace(self, inference=inference)
+
+    def write_upgraded_configs(self) -> Path | None:
+        """Put an earlier format's configs on disk in today's. Returns the folder that keeps the old, if any."""
+        folder, kept = self.folder / "configs", self.folder / "configs-format-1"
+        if json.loads((folder / "inference.json").read_bytes())["pipeline"]["format"] == FORMAT_VERSION:
+            return None
+        # The folders change places, so an interruption never leaves two formats mixed.
+        draft = shutil.copytree(folder, self.folder / ".configs", dirs_exist_ok=True)
+        for stem, config in self.configs.items():
+            write_json(draft / f"{stem}.json", config)
+        folder.rename(kept)
+        draft.rename(folder)
+        return kept
 
     def check_keys(self) -> None:
         """Refuse an item that nothing reads: it may be a misspelling, whose author believes that it acts."""
