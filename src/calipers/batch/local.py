@@ -20,7 +20,7 @@ _MAX_THREADS = 4  # more would queue for the interpreter's lock
 _MAX_GPU_PROCESSES = 8
 _FILE_S, _MEGABYTE_S = 0.005, 0.05  # roughly the least core time that an input takes
 # The work that repays starting processes. Two threads seldom wait for each other, and on a GPU each imports torch.
-_PROCESSES_PAY_S, _TWO_PROCESSES_PAY_S, _GPU_PROCESSES_PAY_S = 10, 60, 100
+_PROCESSES_PAY_S, _TWO_PROCESSES_PAY_S, _GPU_PROCESSES_PAY_S = 10, 600, 100
 _WORKER_BYTES = 250e6
 _MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
@@ -58,7 +58,7 @@ def needs_processes(jobs: Sequence[Job], workers: int, device: str) -> bool:
         return True
     work_s = sum(_FILE_S + _MEGABYTE_S * job.size_bytes / 1e6 for job in jobs)
     cpu_pay_s = _PROCESSES_PAY_S if workers > 2 else _TWO_PROCESSES_PAY_S
-    return workers > 1 and work_s >= (cpu_pay_s if device == "cpu" else _GPU_PROCESSES_PAY_S)
+    return workers > 1 and work_s >= (cpu_pay_s if device == "cpu" else max(cpu_pay_s, _GPU_PROCESSES_PAY_S))
 
 
 @contextmanager
