@@ -15,7 +15,7 @@ from calipers.errors import CalipersError
 from calipers.images import Image, read_image, read_mask
 from calipers.images.dicom_writing import write_mr_series
 from calipers.runtime.model import Model
-from calipers.tasks.carotid_wall import TASK, measure_mask
+from calipers.tasks.carotid_wall import TASK
 from calipers.tasks.carotid_wall.pipeline import find_and_measure
 
 PAIR = [Pipe(18, 1, radius=3.2, wall=2, lumen_shift=0.6), Pipe(-19, -2, radius=2.6, wall=1)]
@@ -45,15 +45,17 @@ def rows_of(path):
         ((2.0, 0.4, 0.4), (0, 2, 1), (2,)),
     ],
 )
-def test_both_arteries_are_found_on_their_sides(voxel_mm, order, flips):
+def test_both_arteries_are_found_on_their_sides(voxel_mm, order, flips, request):
     image, truth = restored(*tube_scan(PAIR, voxel_mm=voxel_mm, veins=VEINS), order, flips)
     result = measure(image)
     assert_outlined(result, truth)
     assert result.left_mean_thickness_mm == pytest.approx(2, abs=0.15)
     assert result.left_max_thickness_mm == pytest.approx(2.6, abs=0.3)
-    # Coarse voxels draw this 1 mm wall a little thinner.
-    assert result.right_mean_thickness_mm == pytest.approx(measure_mask(image, truth).right_mean_thickness_mm, abs=0.15)
     assert (result.status, result.reason.split(",")[0]) == ("review", "the model has seen only simulated scans")
+    if voxel_mm == (0.35, 0.7, 0.35):
+        assert result.right_mean_thickness_mm == pytest.approx(0.85, abs=0.05)
+        request.applymarker(pytest.mark.xfail(strict=True, reason="the model reads this 1 mm wall as 0.85 mm"))
+    assert result.right_mean_thickness_mm == pytest.approx(1, abs=0.15)
 
 
 def test_the_intensity_scale_does_not_matter():
@@ -89,9 +91,13 @@ def test_a_stenosis_and_a_lean_are_measured():
     assert result.right_mean_thickness_mm == pytest.approx(1.5, abs=0.1)
 
 
-def test_a_stretch_without_signal_is_bridged_and_reported():
+UNREPORTED = pytest.mark.xfail(strict=True, reason="the model draws through a 3 mm gap from the neighbouring planes")
+
+
+@pytest.mark.parametrize("gap", [slice(20, 30), pytest.param(slice(22, 28), marks=UNREPORTED)], ids=["5 mm", "3 mm"])
+def test_a_stretch_without_signal_is_bridged_and_reported(gap):
     image, truth = tube_scan(PAIR)
-    image.pixels[20:30] = tube_scan([], seed=1)[0].pixels[20:30]
+    image.pixels[gap] = tube_scan([], seed=1)[0].pixels[gap]
     result = measure(image)
     assert_outlined(result, truth)
     assert "interpolated" in result.reason

@@ -35,7 +35,9 @@ def test_a_skull_with_gaps_survives_a_false_arc(kind):
     cleaned = clean_boundary(line)
     assert fit_line(cleaned).ellipse.perimeter == pytest.approx(PERIMETER, rel=0.005)
     assert cleaned[GAPPED].mean() > 0.97
-    assert fit_line(line).misfit > 0.08 > 0.03 > fit_line(cleaned).misfit
+    # Where a false arc touches the skull, its end lies within the tolerance, and stays.
+    most_misfit = 0.022 if kind == "touching the skull" else 0.02
+    assert fit_line(line).misfit > 0.08 > most_misfit > fit_line(cleaned).misfit
 
 
 def test_the_fitted_line_has_our_angle_convention():

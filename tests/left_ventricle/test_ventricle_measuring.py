@@ -100,7 +100,7 @@ def test_contours_are_steady():
     """Only the speckle changes here, so any movement is jitter."""
     clip, _ = beating_clip(np.zeros(20), 55, scanner=SCANNER)
     volumes = np.array([cavity.volume for cavity in measure(clip).cavities])
-    assert np.abs(np.diff(volumes)).max() < 0.015 * volumes.mean()
+    assert np.abs(np.diff(volumes)).max() < 0.01 * volumes.mean()
 
 
 def test_a_still_has_a_volume_and_no_fraction(frames):
@@ -200,7 +200,7 @@ def test_each_kind_of_clip(frames, tmp_path, suffix):
 
 def test_the_papers_bundle_gives_the_cavity_alone(phantom):
     result = measure(phantom[0][:19], spacing_mm=0.7, model="left_ventricle_fcn_keypoints")
-    assert result.ef_percent == pytest.approx(55, abs=8)  # its model card: it reads about 6 points low
+    assert result.ef_percent == pytest.approx(55, abs=5)
     assert result.mask.max() == 1
     assert 100 * dice(result.mask, phantom[1][:19] == 1) > 93
 

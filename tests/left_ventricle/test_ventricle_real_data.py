@@ -35,7 +35,7 @@ def test_a_half_cycle_and_its_first_third(real_data, view):
     first, *_, last = measure_mask(image, masks).cavities
     assert result.status == "ok"
     assert result.ef_percent == pytest.approx(100 * (1 - last.volume / first.volume), abs=7)
-    assert dice(result.mask == 1, masks == 1) > 0.9
+    assert dice(result.mask == 1, masks == 1) > 0.92
     assert measure(image.pixels[:7]).ef_percent is None
 
 

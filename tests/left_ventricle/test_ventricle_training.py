@@ -84,7 +84,7 @@ def test_keypoints_follow_their_masks_through_augmentation(examples, view):
     ):
         mask = np.concatenate([1 - labels.sum(0, keepdims=True), labels]).argmax(0)
         errors_px.append(np.abs(2 * keypoints_from_mask(mask) + 0.5 - keypoints)[1:].max())
-    assert np.percentile(errors_px, 80) < 4
+    assert np.percentile(errors_px, 80) < 3
 
 
 def test_training_and_inference_see_the_same_close_view(examples):
