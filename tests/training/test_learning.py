@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from monai.losses import DiceCELoss
 
 import calipers
 from calipers.bundles.bundle import Bundle, find_bundle
@@ -13,7 +14,8 @@ from calipers.bundles.weights import load_network, save_weights
 from calipers.cli import main
 from calipers.phantoms.fetal_head import random_head
 from calipers.tasks.cases import cases_for
-from calipers.training.recipes import train_bundle
+from calipers.training.left_ventricle.objectives import TwoLooksObjective
+from calipers.training.recipes import read_recipe, train_bundle
 
 LAST_LAYERS = {
     "fetal_head": "outline.head",
@@ -76,3 +78,51 @@ def test_a_recipe_of_stock_pieces_takes_the_server_s_cases_limits_and_callback(s
     assert 1 < report["epochs"] < 999
     assert (shares[0], shares[-1], len(shares)) == (1 / 999, 1, report["epochs"])
     assert Bundle.read(tmp_path / "#1").weights_sha256 != stock_bundle.weights_sha256
+
+
+def objective_and_batch(name, data_of, tmp_path, settings):
+    bundle = find_bundle(name)
+    recipe = read_recipe(bundle, "fine-tune", {"output_dir": str(tmp_path), **settings}, data_of[bundle.task])
+    objective, examples = (recipe.get_parsed_content(f"train#{item}") for item in ("objective", "dataset"))
+    return objective.eval(), examples.batch(torch.arange(2), True)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("fetal_head_fusion_unetpp", {"sigmoid": True}),
+        ("fetal_head_dual_branch", {"sigmoid": True}),
+        ("left_ventricle", {"softmax": True, "to_onehot_y": True}),
+        ("left_ventricle_fcn_keypoints", {"softmax": True}),
+    ],
+)
+def test_a_stock_loss_is_what_the_other_objectives_add(name, options, data_of, tmp_path):
+    settings = {"loss": {"_target_": "DiceLoss", **options}}
+    if "ventricle" in name:
+        settings["train#dataset#synthetic"] = 2
+    objective, batch = objective_and_batch(name, data_of, tmp_path, settings)
+    losses = []
+    objective.loss.register_forward_hook(lambda module, inputs, loss: losses.append(loss.item()))
+    with torch.no_grad():
+        total = objective(batch).item()
+    assert 0 < min(losses) <= sum(losses) / len(losses) <= total + 1e-6
+    assert min(losses) < 0.5  # the shipped weights meet the target, so the channels are the right ones
+
+
+def test_a_stock_loss_is_not_told_that_an_undrawn_label_is_absent():
+    objective = TwoLooksObjective(None, DiceCELoss(softmax=True, smooth_nr=1e-3, smooth_dr=1e-3))
+    labels, logits = torch.zeros(1, 3, 8, 8), torch.zeros(1, 4, 8, 8)
+    labels[0, 0, :4], logits[0, 1, :4], logits[0, 2, 4:] = 1, 20, 20
+    assert objective._label_loss(logits, labels, torch.tensor([[1.0, 0, 0]])) < 1e-3
+    assert objective._label_loss(logits, labels, torch.ones(1, 3)) > 1
+
+
+def test_a_stock_loss_gives_unlabelled_pixels_no_gradient(data_of, tmp_path):
+    settings = {"loss": {"_target_": "DiceCELoss", "sigmoid": True}, "train#dataset#locator_share": 0}
+    objective, batch = objective_and_batch("carotid_wall_dcaw", data_of, tmp_path / "out", settings)
+    logits = []
+    objective.network.segmenter.heads[0].register_forward_hook(lambda module, inputs, output: logits.append(output))
+    (gradient,) = torch.autograd.grad(objective(batch), logits)
+    unknown = batch["known"] < 0.5
+    assert unknown.any() and not gradient[unknown].any()
+    assert gradient[~unknown].any()

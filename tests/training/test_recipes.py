@@ -8,7 +8,7 @@ import pytest
 import torch
 from ignite.engine import Events
 
-from calipers import CalipersError
+from calipers import CalipersError, measure
 from calipers.bundles.bundle import Bundle, find_bundle, shipped_names
 from calipers.bundles.weights import load_network
 from calipers.training.recipes import read_recipe, train_bundle
@@ -69,6 +69,7 @@ def test_a_key_in_a_recipe_s_file_or_one_that_a_setting_cut_off_is_an_error(tmp_
     ("settings", "words"),
     [
         ({"epochs": 0}, "epochs"),
+        ({"epochs": "many"}, "epochs"),
         ({"minutes": 0}, "minutes"),
         ({"batch_size": 0}, "batch size"),
         ({"device": "abacus"}, "no device"),
@@ -137,6 +138,16 @@ def test_a_trained_bundle_describes_itself(necks, tmp_path):
     assert recipe["network_def"]["width"] == 2
 
 
+def test_a_keypoint_bundle_of_another_size_measures_and_trains_on_at_that_size(hearts, tmp_path):
+    options = {"side": 64, "width": 0.0625, "dense_channels": 8}
+    settings = {"network_options": options, "epochs": 1, "saver#initialise": None}
+    train_bundle(find_bundle("left_ventricle_fcn_keypoints"), hearts, tmp_path, "paper", settings)
+    trained = Bundle.read(tmp_path)
+    assert trained.inference["inferer"]["side"] == 64
+    assert measure("left-ventricle", hearts / "patient0_a.png", model=tmp_path).status in ("review", "declined")
+    assert read_recipe(trained, "fine-tune").get_parsed_content("train#dataset#wide_side") == 64
+
+
 def interrupted(heads, out, settings):
     """Stop a run of four epochs in its third. Returns the rates of its steps."""
 
@@ -152,7 +163,8 @@ def interrupted(heads, out, settings):
 
 def test_an_interrupted_run_resumes_on_its_schedule(heads, tmp_path):
     before, after = interrupted(heads, tmp_path, {}), learning_rates()
-    for other in ({"val_fraction": 0}, {"learning_rate": 0.1}):
+    constant = {"_target_": "torch.optim.lr_scheduler.ConstantLR", "optimizer": "@optimizer"}
+    for other in ({"val_fraction": 0}, {"learning_rate": 0.1}, {"lr_scheduler": constant}):
         with pytest.raises(CalipersError, match="other data or settings"):
             train(heads, tmp_path, {"epochs": 4, **other})
     report = train(heads, tmp_path, {"epochs": 4, "train#handlers": [after]})

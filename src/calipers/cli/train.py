@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    logging.getLogger("ignite").addHandler(logging.NullHandler())  # or its engines print each error a second time
     task = get_task(arguments.task)
     bundle = task.bundle(arguments.model)
     options = {"epochs": arguments.epochs, "minutes": arguments.minutes, "device": arguments.device}

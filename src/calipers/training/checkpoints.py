@@ -45,8 +45,9 @@ class Checkpoint:
 
     @property
     def _settings(self) -> str:
-        """The checkpoint's optimizer would silently take the place of one with other settings."""
-        return str([self.parts["optimizer"].defaults.get(key) for key in ("lr", "weight_decay", "momentum", "betas")])
+        """The checkpoint's optimizer and schedule would silently take the place of others."""
+        rates = [self.parts["optimizer"].defaults.get(key) for key in ("lr", "weight_decay", "momentum", "betas")]
+        return str([*rates, type(self.parts.get("lr_scheduler")).__name__])
 
     def _read(self) -> dict[str, Any] | None:
         if not self.path.exists():

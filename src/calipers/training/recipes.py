@@ -66,8 +66,8 @@ def train_bundle(
         with naming, faults_unwrapped():
             parser.get_parsed_content("initialize", default=None)
             trainer = parser.get_parsed_content("train#trainer")
-        if trainer.state.max_epochs < 1:
-            raise CalipersError("the epochs must be above zero")
+        if not isinstance(trainer.state.max_epochs, int) or trainer.state.max_epochs < 1:
+            raise CalipersError("the epochs must be a whole number above zero")
         clock = clock_of(trainer, parser.get_parsed_content("minutes", default=None))
         if on_progress:
             trainer.add_event_handler(Events.EPOCH_COMPLETED, lambda: on_progress(clock.progress))

@@ -88,6 +88,7 @@ class BundleSaver:
             self.initialise()
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
         self._bar = tqdm(total=100, bar_format=layout, mininterval=1, disable=rank() > 0)
+        engine.add_event_handler(Events.EXCEPTION_RAISED, self._close_bar)
 
     def _checkpoint_of(self, engine: SupervisedTrainer) -> Checkpoint:
         parts = {"network": self._network, "optimizer": engine.optimizer}
@@ -116,6 +117,10 @@ class BundleSaver:
 
     def _show_progress(self, engine: SupervisedTrainer) -> None:
         self._bar.update(100 * self._clock.progress - self._bar.n)
+
+    def _close_bar(self, engine: SupervisedTrainer, error: BaseException) -> None:
+        self._bar.close()
+        raise error
 
     def _save_checkpoint(self, engine: SupervisedTrainer) -> None:
         if not nn.utils.get_total_norm(list(self._network.parameters())).isfinite():
