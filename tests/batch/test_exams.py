@@ -93,6 +93,8 @@ def test_pictures_are_grouped_only_when_asked():
     assert column(results, "exam") == ["in/p1", "in/p1", "in/p2", "in/p3"]
     assert column(exams, "status") == ["ok", "ok", "declined"]
     assert float(exams[0]["hc_mm"]) == pytest.approx(float(results[0]["hc_mm"]))
+    for text, count in (("false", 0), ("true", 3)):  # as `monai.bundle run` passes them
+        assert len(calipers.measure_exams("fetal-head", "in", exam_per_folder=text).exams) == count
     assert "no millimetres" in run("--exam-per-folder")[2][0]["reason"]
     run()
     assert list(files(Path("out"))) == ["results.csv"]

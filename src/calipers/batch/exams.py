@@ -36,6 +36,7 @@ class Grouping(NamedTuple):
     @classmethod
     def of(cls, task: Task, inputs: Sequence[Path], given: Options, table: Path | None, per_folder: bool) -> Grouping:
         """Group by the table if there is one, or else by folder if that is asked for."""
+        per_folder = str(per_folder).lower() in ("true", "yes", "1")  # MONAI's command line leaves "false" as text
         given = task.checked_options(given)
         if table is None:
             return cls(groups_by_folder(map(str, inputs), task.reads_series) if per_folder else None, given, given)
