@@ -6,12 +6,13 @@ import shutil
 
 import pytest
 import torch
-from ignite.engine import Events
+from ignite.engine import Engine, Events
 
 from calipers import CalipersError, measure
 from calipers.bundles.bundle import Bundle, find_bundle, shipped_names
 from calipers.bundles.weights import load_network
 from calipers.training.recipes import read_recipe, train_bundle
+from calipers.training.trainer import WeightAverage
 
 QUICK = {"epochs": 2, "batch_size": 2, "saver#with_graphs": False, "train#dataset#second_look": False}
 HEAD = find_bundle("fetal_head")
@@ -116,6 +117,15 @@ def test_what_is_kept_is_the_running_average(heads, tmp_path):
         expected = decay * expected + (1 - decay) * bias
     kept = load_network(Bundle.read(tmp_path)).outline.head.bias.item()
     assert kept == pytest.approx(expected, abs=1e-6) != biases.seen[-1]
+
+
+def test_a_slow_average_lags_as_far_as_one_that_is_updated_at_every_step():
+    network = torch.nn.Linear(1, 1)
+    engine = Engine(lambda engine, step: torch.nn.init.constant_(network.bias, step))
+    engine.network, average = network, WeightAverage(network, 0.99)
+    average.attach(engine)
+    engine.run(range(2001))
+    assert 2000 - average.module.bias.item() == pytest.approx(0.99 / (1 - 0.99), rel=0.02)
 
 
 def test_validation_runs_at_its_interval_and_at_both_ends(heads, tmp_path):

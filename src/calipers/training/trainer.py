@@ -141,10 +141,13 @@ class WeightAverage(AveragedModel):
 
     def _update(self, engine: SupervisedTrainer) -> None:
         steps = engine.state.iteration - 1
-        self.n_averaged.fill_(steps)  # a resumed run does not start from 0
-        # A young average forgets quickly, or it would hold on to the starting weights.
-        self.multi_avg_fn = partial(_average, get_ema_multi_avg_fn(min(self.decay, steps / (steps + 10))))
-        self.update_parameters(engine.network)
+        decay = min(self.decay, steps / (steps + 10))  # or a young average would hold on to the starting weights
+        # An update takes milliseconds, which a GPU would wait for, and a slow average needs few.
+        interval = 4 if decay > 0.97 else 1
+        if steps % interval == 0:
+            self.n_averaged.fill_(steps)  # a resumed run does not start from 0
+            self.multi_avg_fn = partial(_average, get_ema_multi_avg_fn(decay**interval))
+            self.update_parameters(engine.network)
 
 
 def _average(of_weights: Callable[..., None], averaged: list[Tensor], current: list[Tensor], steps: Tensor) -> None:
