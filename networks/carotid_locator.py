@@ -1,7 +1,5 @@
 """The carotid locator, and the bundle's network that holds it beside DCAW-Net."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -3,8 +3,6 @@
 Gao and Gao 2022, doi:10.19734/j.issn.1001-3695.2021.09.0440. Its losses are in `dcaw_losses`.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

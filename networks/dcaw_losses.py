@@ -4,8 +4,6 @@ Probabilities and targets are (batch, outputs, rows, columns). `known` has that 
 nobody labelled: such a pixel is neither vessel nor background, and gets no gradient.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

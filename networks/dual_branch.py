@@ -1,7 +1,5 @@
 """The dual-branch boundary network of Yang, Liao, Chen and Kang, on ERFNet (Romera et al. 2018)."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional

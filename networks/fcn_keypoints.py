@@ -1,7 +1,5 @@
 """The two networks of Zhu, Fu and Chen: FCN-8s on VGG16, and a regressor of three keypoints."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import torch

@@ -1,7 +1,5 @@
 """Fusion UNet++: UNet++ (Zhou et al. 2018) with a node that fuses the last three of its top row."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

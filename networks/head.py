@@ -3,8 +3,6 @@
 Each bundle's module has an `outline` network, which is also its `forward`, and a `checker`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

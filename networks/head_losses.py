@@ -1,7 +1,5 @@
 """The losses of the two published head networks. Targets are (batch, 1, rows, columns) from 0 to 1."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import torch

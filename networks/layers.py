@@ -1,7 +1,5 @@
 """Layers that several networks are made of."""
 
-from __future__ import annotations
-
 from torch import Tensor, nn
 from torch.nn import functional
 

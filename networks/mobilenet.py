@@ -1,7 +1,5 @@
 """The convolutional MobileNetV4-Small encoder (Qin et al. 2024, arXiv:2404.10518), for grey images."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch

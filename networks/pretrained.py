@@ -1,7 +1,5 @@
 """ImageNet weights to start training from. Inference never needs them."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """A light segmentation network: MobileNetV4 features merged from coarse to fine."""
 
-from __future__ import annotations
-
 from torch import Tensor, nn
 from torch.nn import functional
 

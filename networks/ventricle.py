@@ -1,7 +1,5 @@
 """The default left-ventricle model: a network that finds the heart, and one that outlines it close up."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -1,7 +1,5 @@
 """Carrying the training recipes of a format-1 bundle over to today's."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Whole simulated neck scans with known answers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 

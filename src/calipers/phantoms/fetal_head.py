@@ -1,7 +1,5 @@
 """Synthetic ultrasound of a fetal head, with a known ellipse on the outer edge of the skull."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

@@ -3,8 +3,6 @@
 Coordinates are those of `neck_shapes`, with zero between the carotids, near their bifurcations.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

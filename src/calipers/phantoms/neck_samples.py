@@ -1,7 +1,5 @@
 """Training samples from the neck simulator. Each comes from a neck and a scanner of its own."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import cv2

@@ -1,7 +1,5 @@
 """Black-blood MRI of a simulated neck: partial volume, coil fall-off, blur, ringing and Rician noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

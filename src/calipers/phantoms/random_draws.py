@@ -1,7 +1,5 @@
 """Random draws, named for what the neck simulator asks of them."""
 
-from __future__ import annotations
-
 import cmath
 import math
 

@@ -4,8 +4,6 @@ Images are (batch, 1, rows, columns) floats from 0 to 1. Every example gets its 
 nothing here waits for the device.
 """
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """What an interrupted run resumes from."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """How far a run has come, by its steps or by its time limit."""
 
-from __future__ import annotations
-
 import math
 import time
 from typing import Any

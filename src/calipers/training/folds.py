@@ -1,7 +1,5 @@
 """Training one bundle for each fold of a cross-validation by patient."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path

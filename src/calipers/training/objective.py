@@ -1,7 +1,5 @@
 """What a network is trained for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

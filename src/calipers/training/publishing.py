@@ -1,7 +1,5 @@
 """Turn trained weights into a complete bundle."""
 
-from __future__ import annotations
-
 import copy
 import shutil
 from collections.abc import Iterator, Mapping

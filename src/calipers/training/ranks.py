@@ -1,7 +1,5 @@
 """Joining the processes that `torchrun` starts. A process on its own is rank 0 of 1."""
 
-from __future__ import annotations
-
 import atexit
 import os
 from typing import TypeVar

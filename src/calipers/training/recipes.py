@@ -1,7 +1,5 @@
 """Run a bundle's training configs."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The handler that makes a run resumable, and its result a bundle."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Batches for both networks: labelled samples, simulated ones, or a mixture."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

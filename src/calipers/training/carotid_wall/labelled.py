@@ -1,7 +1,5 @@
 """Training samples from labelled scans. Each comes with a map of the pixels whose labels are known."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple

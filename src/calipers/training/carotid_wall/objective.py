@@ -1,7 +1,5 @@
 """What the two networks are trained for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An endless supply of simulated samples on the training device."""
 
-from __future__ import annotations
-
 import multiprocessing
 from concurrent.futures import Future, ProcessPoolExecutor
 

@@ -1,7 +1,5 @@
 """Labelled heads, and pictures without one, held on the training device."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import cv2

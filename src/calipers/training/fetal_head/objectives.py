@@ -1,7 +1,5 @@
 """What each head bundle is trained for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

@@ -1,7 +1,5 @@
 """Bands unrolled along a deliberately wrong ellipse, with the true edge's place in them."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Random views of a batch of canvases, and the looks that echo clips have on other scanners."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The left ventricle's training set, held on the device."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

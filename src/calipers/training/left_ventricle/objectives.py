@@ -1,7 +1,5 @@
 """What the two left-ventricle bundles are trained for."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

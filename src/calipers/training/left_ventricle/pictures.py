@@ -1,7 +1,5 @@
 """Every training picture on one square canvas: labelled hearts, phantoms, and things that are not hearts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple

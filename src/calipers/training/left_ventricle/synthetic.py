@@ -1,7 +1,5 @@
 """Random phantoms for training: hearts, and decoys with the same speckle, so that speckle decides nothing."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 
