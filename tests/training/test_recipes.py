@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import sys
 
 import pytest
 import torch
@@ -156,6 +157,23 @@ def test_a_keypoint_bundle_of_another_size_measures_and_trains_on_at_that_size(h
     assert trained.inference["inferer"]["side"] == 64
     assert measure("left-ventricle", hearts / "patient0_a.png", model=tmp_path).status in ("review", "declined")
     assert read_recipe(trained, "fine-tune").get_parsed_content("train#dataset#wide_side") == 64
+
+
+def test_a_bundle_s_own_code_is_used_and_passed_on(heads, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    folder = shutil.copytree(HEAD.folder, tmp_path / "copy")
+    (folder / "scripts/losses").mkdir(parents=True)
+    code = "def seven():\n    return lambda logits, target: logits.mean() * 0 + 7\n"
+    (folder / "scripts/losses/mine.py").write_text(code)
+    losses = Spy(Events.EPOCH_COMPLETED, lambda engine: engine.state.metrics["loss"])
+    settings = QUICK | {"loss": {"_target_": "scripts.losses.mine.seven"}, "train#handlers": [losses]}
+    try:
+        train_bundle(Bundle.read(folder), heads, tmp_path / "new", overrides=settings)
+    finally:
+        for name in ("scripts", "scripts.losses", "scripts.losses.mine"):
+            sys.modules.pop(name, None)
+    assert losses.seen == [7, 7]
+    assert [path.read_text() for path in (tmp_path / "new/scripts").rglob("*.*")] == [code]
 
 
 def interrupted(heads, out, settings):

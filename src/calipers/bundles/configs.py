@@ -64,12 +64,17 @@ def _compose(transforms: Iterable[Any] = ()) -> list[Any]:
     return [_built_here(step) for step in transforms]
 
 
+def let_scripts_import(folder: Path) -> None:
+    """Let a config name the code in its bundle's scripts/, as `monai.bundle run` does."""
+    if (folder / "scripts").is_dir() and str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
 def _parsed_by_monai(config: Config, name: str, folder: Path) -> Any:
     from monai.bundle import ConfigParser
     from monai.transforms import Compose
 
-    if (folder / "scripts").is_dir() and str(folder) not in sys.path:  # as `monai.bundle run` does
-        sys.path.append(str(folder))
+    let_scripts_import(folder)
     parser = ConfigParser(items_needed(config, [name, "imports"]) | {"bundle_root": str(folder)})
     built = parser.get_parsed_content(name)
     return list(built.flatten().transforms) if type(built) is Compose else built

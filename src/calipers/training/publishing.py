@@ -56,9 +56,10 @@ def publish_bundle(
         f"Measure it with `calipers evaluate {base.task} DATA --model FOLDER`.\n"
     )
     with _drafting(out) as draft:
-        for pattern in ("LICENSE", "configs/*", "docs/*license*"):
+        for pattern in ("LICENSE", "configs/*", "docs/*license*", "scripts/**/*"):
             for path in base.folder.glob(pattern):
-                write_bytes(draft / path.relative_to(base.folder), path.read_bytes())
+                if path.is_file() and path.suffix != ".pyc":
+                    write_bytes(draft / path.relative_to(base.folder), path.read_bytes())
         for stem, config in {**configs, "metadata": metadata}.items():
             write_json(draft / "configs" / f"{stem}.json", config)
         write_json(draft / REPORT_PATH, report)
@@ -77,7 +78,7 @@ def _drafting(out: Path) -> Iterator[Path]:
         for path in sorted(draft.rglob("*"), key=lambda path: path.name == "inference.json"):
             if path.is_file():
                 target = out / path.relative_to(draft)
-                target.parent.mkdir(exist_ok=True)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 path.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -14,6 +14,7 @@ from monai.bundle.utils import merge_kv
 from torch import nn
 
 from calipers.bundles.bundle import Bundle
+from calipers.bundles.configs import let_scripts_import
 from calipers.bundles.weights import build_network, load_weights
 from calipers.core.dataset import Case
 from calipers.datasets.unreadable import naming_all_unreadable
@@ -85,6 +86,7 @@ def read_recipe(
         raise CalipersError(f"{bundle.name} has no configs/train.json")
     if recipe not in ("scratch", *stems):
         raise CalipersError(f"{bundle.name} has no recipe {recipe!r}; choose from {', '.join(['scratch', *stems])}")
+    let_scripts_import(bundle.folder)
     parser = ConfigParser()
     _apply(parser, configs["train"], "train.json")
     if recipe != "scratch":

@@ -99,7 +99,7 @@ class BundleSaver:
         return Checkpoint(self._out / CHECKPOINT_NAME, parts, identity)
 
     def _claim_folder(self) -> None:
-        taken = [name for name in ("models", "configs", "docs", "LICENSE") if (self._out / name).exists()]
+        taken = [name for name in ("models", "configs", "docs", "scripts", "LICENSE") if (self._out / name).exists()]
         if taken and not self._checkpoint.path.exists():
             advice = "which would be overwritten; choose another folder"
             raise CalipersError(f"{self._out} already holds {taken[0]}, {advice}")
