@@ -169,5 +169,5 @@ def starting_network(
         load_weights(network, bundle.weights_path)
     for layer in network.to(device).modules():
         if isinstance(layer, (nn.Conv2d, nn.ConvTranspose2d)):
-            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            layer.to(memory_format=torch.channels_last)
     return network
