@@ -85,7 +85,7 @@ class Annotation:
     Attributes:
         markups: Where a measured result's figures were taken.
         refine: The model's result corrected by clicks, as label values: of the clicked frame with
-            `clicks_by_frame`, and otherwise of the whole image.
+            `clicks_by_frame`, and otherwise of the whole image, as the default gives it.
         uncertainty: How likely the model's result is to be wrong. Only the order of the values matters.
         dice: Scores a predicted mask against a person's, which may be sparse. It decides on new weights.
     """

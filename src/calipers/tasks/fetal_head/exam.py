@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
 
 from calipers.core.exam import Exam, ExamFile, ExamResult, ExamRule, reasons_of
 from calipers.core.measurement import DAYS, MM, NO_UNITS, PERCENT, measurement
@@ -63,7 +62,7 @@ def _combine(exam: Exam) -> HeadExam:
     if _spread(used) > _MAX_SPREAD:  # the middle of two different heads is neither's size
         return HeadExam(age_days=exam.age_days).doubted(disagreement)
 
-    sizes = {name: median(getattr(file.result, name) for file in used) for name in _SIZES}
+    sizes = {name: _median([getattr(file.result, name) for file in used]) for name in _SIZES}
     z_score = None if exam.age_days is None else growth.hc_z_score(sizes["hc_mm"], exam.age_days)
     result = HeadExam(
         files=tuple(file.result.file for file in used),
@@ -92,7 +91,13 @@ def _misfit(hc_mm: float, age_days: float) -> str:
 
 def _spread(heads: Sequence[ExamFile]) -> float:
     sizes_mm = [file.result.hc_mm for file in heads]
-    return (max(sizes_mm) - min(sizes_mm)) / median(sizes_mm)
+    return (max(sizes_mm) - min(sizes_mm)) / _median(sizes_mm)
+
+
+def _median(values: Sequence[float]) -> float:
+    from statistics import median  # slow to import, for a run that has no exams
+
+    return median(values)
 
 
 def _weeks(days: float) -> str:
