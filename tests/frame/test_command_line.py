@@ -75,6 +75,11 @@ def test_the_default_model_needs_neither_torch_nor_monai(samples, tmp_path):
     assert subprocess.check_output(command, text=True).splitlines()[-1] == "set()"
 
 
+def test_the_list_of_commands_does_not_wait_for_numpy():
+    code = "import sys; from calipers.cli import build_parser; build_parser(); print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
 def test_bad_files_get_error_rows_and_the_batch_goes_on(samples, tmp_path):
     folder, good = tmp_path / "in", (samples / HEAD_PNG).read_bytes()
     folder.mkdir()

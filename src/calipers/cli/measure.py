@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -54,6 +56,7 @@ def run(arguments: Namespace) -> int:
     from calipers.batch.run import Settings, list_inputs, measure_batch
     from calipers.outputs.saving import DEFAULT_SAVE, parse_save
 
+    atexit.register(gc.freeze)  # Python's last search for garbage takes a tenth of a one-file run
     task = get_task(arguments.task)
     settings = Settings(
         out=arguments.out,

@@ -6,12 +6,14 @@ import json
 import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from calipers.bundles.bundle import Bundle
 from calipers.cli.options import MODEL_HELP, add_task
-from calipers.core.task import Task
 from calipers.tasks import get_task
+
+if TYPE_CHECKING:
+    from calipers.bundles.bundle import Bundle
+    from calipers.core.task import Task
 
 
 def add_options(parser: ArgumentParser) -> None:

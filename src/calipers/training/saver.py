@@ -38,7 +38,7 @@ class BundleSaver:
         averaged: A copy of the network whose weights are kept in its place.
         lr_scheduler: Saved in the checkpoint.
         network_options: Arguments to change in the new bundle's `network_def`.
-        inference_changes: Values to change in its inference.json, by paths such as "pipeline#steps#a".
+        inference_changes: Values to change in its inference.json, by paths such as "inferer#side".
         weight_bits: See `save_weights`.
         with_graphs: Whether to export the ONNX graphs now, and not at their first use.
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from calipers.core.exam import Exam, ExamFile, ExamResult, ExamRule, reasons_of
 from calipers.core.measurement import DAYS, MM, NO_UNITS, PERCENT, measurement
 from calipers.tasks.fetal_head import growth
@@ -95,9 +97,7 @@ def _spread(heads: Sequence[ExamFile]) -> float:
 
 
 def _median(values: Sequence[float]) -> float:
-    from statistics import median  # slow to import, for a run that has no exams
-
-    return median(values)
+    return float(np.median(values))
 
 
 def _weeks(days: float) -> str:
