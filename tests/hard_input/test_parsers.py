@@ -113,10 +113,10 @@ def test_any_table_is_read_or_refused(tmp_path, reader, changes, ending):
         assert "a.csv" in str(error)
 
 
-def test_a_workbook_is_named_as_the_cause(tmp_path):
+def test_a_damaged_workbook_is_named_as_the_cause(tmp_path):
     with zipfile.ZipFile(tmp_path / "sizes.xlsx", "w") as workbook:
         workbook.writestr("xl/workbook.xml", "<workbook/>")
-    with pytest.raises(CalipersError, match=r"Excel.*CSV UTF-8"):
+    with pytest.raises(CalipersError, match=r"damaged, or is not an .xlsx workbook"):
         SpacingTable(tmp_path / "sizes.xlsx")
 
 

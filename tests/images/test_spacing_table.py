@@ -66,7 +66,7 @@ def test_a_namesake_of_a_listed_file_does_not_borrow_its_size(tmp_path, table):
         ("file,spacing\na.png,125\n", "at most 10 mm"),
         ("file,spacing\na.png,1,25\n", "more cells than headings"),
         ("file,spacing,Spacing\na.png,0.1,0.2\n", "two columns"),
-        ("file,spacing\ngröße.png,0.1\n".encode("cp1252"), "CSV UTF-8"),
+        (b"PK\3\4\0\0", "not a table of text"),
     ],
 )
 def test_a_bad_table_names_its_cause(table, content, cause):

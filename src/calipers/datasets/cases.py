@@ -16,8 +16,9 @@ from calipers.datasets.patients import patients_of
 from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, Spacing, SpacingTable, find_inputs, read_image, read_mask
 from calipers.images.spacing_table import TABLE_SOURCE
+from calipers.tables.reading import table_in
 
-_SPACING_TABLE_NAME = re.compile(r"(?!\.).*(pixel.?size|spacing).*\.csv", re.IGNORECASE)
+_SPACING_TABLE_NAME = re.compile(r"(?![.~]).*(pixel.?size|spacing).*\.(csv|xlsx)", re.IGNORECASE)
 
 
 def labelled_cases(task: Task, source: str | Path) -> list[Case]:
@@ -53,9 +54,9 @@ def find_cases(task: Task, source: str | Path) -> list[Case]:
     source = Path(str(source)).resolve()
     if not source.exists():
         raise CalipersError(f"{source} does not exist")
-    manifest = source if source.is_file() else source / MANIFEST_NAME
-    folder = manifest.parent
-    if manifest.is_file():
+    manifest = source if source.is_file() else table_in(source, MANIFEST_NAME)
+    folder = manifest.parent if manifest else source
+    if manifest:
         cases = read_manifest(manifest, task.data.columns)
     else:
         found = task.data.find(folder) or _paired_cases(task, folder)
@@ -103,8 +104,8 @@ def _split_by_folder(image: Path, folder: Path) -> str:
 
 def _listed_spacings(images: Sequence[Path], folder: Path) -> dict[Path, Spacing]:
     """From the spacing tables under the folder, or named after it and beside it. The nearest one counts."""
-    beside = [path for path in folder.parent.glob("*.[cC][sS][vV]") if path.name.startswith(f"{folder.name}_")]
-    tables = [path for path in [*beside, *folder.rglob("*.[cC][sS][vV]")] if _SPACING_TABLE_NAME.fullmatch(path.name)]
+    beside = [path for path in folder.parent.glob("*.*") if path.name.startswith(f"{folder.name}_")]
+    tables = [path for path in [*beside, *folder.rglob("*.[cCxX]*")] if _SPACING_TABLE_NAME.fullmatch(path.name)]
     spacings: dict[Path, Spacing] = {}
     for scope, path in sorted((_scope(path, folder), path) for path in tables):  # outer folders first
         inside = [image for image in images if image.is_relative_to(scope)]

@@ -14,7 +14,7 @@ from calipers.images.folders import image_files
 from calipers.images.formats import image_stem, is_dicom
 from calipers.images.matching import FILE_HEADINGS, FileMatcher
 from calipers.images.reading import damage_reported
-from calipers.tables.reading import name_key, read_table
+from calipers.tables.reading import name_key, read_table, table_in
 
 PATIENTS_TABLE = "patients.csv"
 _NAMED_PATIENT = re.compile(r"(?<![a-z])(patient|subject|sub|case)[ _-]?\d+")
@@ -24,7 +24,7 @@ _PLACEHOLDER_IDS = ("anon", "anonymous", "anonymized", "anonymised", "unknown", 
 
 def patients_of(images: Sequence[Path], folder: Path) -> list[str]:
     """Each image's patient: from patients.csv in `folder`, else its DICOM ID, else its path."""
-    listed = _listed_patients(folder / PATIENTS_TABLE, images)
+    listed = _listed_patients(table_in(folder, PATIENTS_TABLE), images)
     by_path = map(_by_folder, numbered_names(images, folder), _own_parts(images, folder))
     return [listed.get(path) or _dicom_patient(path) or name for path, name in zip(images, by_path, strict=True)]
 
@@ -61,8 +61,8 @@ def _parts(path: Path, folder: Path) -> list[str]:
     return [name_key(part) for part in (*path.relative_to(folder).parts[:-1], image_stem(path))]
 
 
-def _listed_patients(table: Path, images: Sequence[Path]) -> dict[Path, str]:
-    if not table.is_file() or not images:
+def _listed_patients(table: Path | None, images: Sequence[Path]) -> dict[Path, str]:
+    if not table or not images:
         return {}
     rows = read_table(table, {"file": FILE_HEADINGS, "patient": (*PATIENT_HEADINGS, "exam")})
     rows = [row for row in rows if row["patient"]]
@@ -76,7 +76,7 @@ def _listed_patients(table: Path, images: Sequence[Path]) -> dict[Path, str]:
             if listed.setdefault(path, patient) != patient:
                 raise row.error(f"{row['file']} is already listed under another patient")
     if rows and not listed:
-        raise CalipersError(f"{PATIENTS_TABLE} lists none of the images; give names, or paths from {table.parent}")
+        raise CalipersError(f"{table.name} lists none of the images; give names, or paths from {table.parent}")
     return listed
 
 
