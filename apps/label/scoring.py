@@ -13,6 +13,7 @@ from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import fingerprint, read_cache
 from calipers.errors import CalipersError
 from calipers.files import write_json
+from calipers.images.finding import input_exists
 from calipers.runtime.model import Model
 
 logger = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class UncertaintyScores:
     def _score_missing(self, served: Model) -> None:
         table, cases = self._table(served.weights_id), self._studies.cases()
         labelled = set(self._labels.labelled(cases))
-        keys = {case: fingerprint(case.path) for case in cases if case not in labelled and case.path.exists()}
+        keys = {case: fingerprint(case.path) for case in cases if case not in labelled and input_exists(case.path)}
         missing = [case for case, key in keys.items() if table.get(case.id, [None])[0] != key]
         if not missing:
             return

@@ -18,6 +18,7 @@ from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_json
 from calipers.images import Image, read_mask
+from calipers.images.finding import input_exists
 from calipers.tables.writing import open_table
 
 logger = logging.getLogger(__name__)
@@ -94,7 +95,7 @@ class LabelMeasurements:
             cases = self._studies.cases()
             labelled = set(self._labels.labelled(cases))
             for case in cases:
-                values = self.of(case) if case in labelled and case.path.exists() else {}
+                values = self.of(case) if case in labelled and input_exists(case.path) else {}
                 add_row({"id": case.id, "file": str(case.path), "status": "unlabelled", **values})
         return path
 

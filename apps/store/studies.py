@@ -18,6 +18,7 @@ from calipers.core.task import Task
 from calipers.errors import CalipersError, errors_about
 from calipers.files import replacing, write_json
 from calipers.images import Image, find_inputs, image_stem, read_image
+from calipers.images.finding import input_exists
 from calipers.images.folders import LABELS_MARKER
 from calipers.images.formats import image_suffix
 from calipers.images.mask_grid import on_grid_of
@@ -89,9 +90,11 @@ class Studies:
             if not now and time.monotonic() - self._scanned_at < _RESCAN_SECONDS:
                 return
             known, taken = set(self._paths.values()), {case_id.casefold() for case_id in self._paths}
+            # A folder's last series goes by the folder's name, but keeps the id that it had among several.
+            divided = {case.path.parent for case in self._existing().values() if not case.path.exists()}
             for path in find_inputs(root, self._task.reads_series, skip=[self._workspace.labels]):
                 relative = path.relative_to(root)
-                if relative.as_posix() not in known:
+                if relative.as_posix() not in known and path not in divided:
                     stem = (relative.parent / image_stem(path)).as_posix()
                     names = (stem, f"{stem}{image_suffix(path)}", f"{stem}-{digest(relative.as_posix())}")
                     case_id = next(name for name in names if name.casefold() not in taken)
@@ -166,7 +169,7 @@ class Studies:
 
     def _existing(self) -> dict[str, ServedCase]:
         cases = (ServedCase(case_id, self.folder / relative) for case_id, relative in self._paths.items())
-        return {case.id: case for case in cases if case.path.exists()}
+        return {case.id: case for case in cases if input_exists(case.path)}
 
     def _publish(self, changed: bool) -> None:
         if changed:

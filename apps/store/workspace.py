@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 import platformdirs
 
 from calipers.errors import CalipersError
-from calipers.images.folders import LABELS_MARKER, image_files
+from calipers.images import source_files
+from calipers.images.folders import LABELS_MARKER, series_folder
 
 CREDENTIALS = "MONAI_LABEL_DICOMWEB_USERNAME and MONAI_LABEL_DICOMWEB_PASSWORD, or CALIPERS_DICOMWEB_TOKEN"
 
@@ -90,7 +91,7 @@ def digest(value: object) -> str:
 def fingerprint(path: Path) -> str:
     """Changes when a file, or any file of a series' folder, does."""
     try:
-        stats = [item.stat() for item in (image_files(path) if path.is_dir() else [path])]
+        stats = [item.stat() for item in (source_files(path) if series_folder(path) else [path])]
     except OSError as error:
         raise NotFoundError(f"{path.name} cannot be read: {error.strerror}") from error
     return digest([str(path), *((stat.st_size, stat.st_mtime_ns) for stat in stats)])

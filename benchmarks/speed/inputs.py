@@ -1,6 +1,7 @@
 """Synthetic inputs for each task: a small one and one ten times as large, from seeds that nothing was tuned on."""
 
 import itertools
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,10 +42,10 @@ class Inputs:
     options: tuple[str, ...] = ()
 
 
-def linked_folder(folder, files, count):
+def repeated_folder(folder, files, count):
     folder.mkdir()
     for number, path in zip(range(count), itertools.cycle(files), strict=False):
-        (folder / f"{number}_{path.name}").symlink_to(path.resolve())
+        shutil.copyfile(path, folder / f"{number}_{path.name}")
     return folder
 
 
@@ -56,12 +57,12 @@ def fetal_head(work, seed, real_heads):
         cv2.imwrite(str(pictures / f"{index}.png"), pixels, (cv2.IMWRITE_PNG_COMPRESSION, 6))
         write_ultrasound(dicoms / f"{index}.dcm", pixels, HEAD_SPACING_MM)
 
-    def linked(source, count, kind):
-        return Input(f"{count:,} {kind}", linked_folder(work / f"{kind}-{count}", find_inputs(source), count), count)
+    def repeated(source, count, kind):
+        return Input(f"{count:,} {kind}", repeated_folder(work / f"{kind}-{count}", find_inputs(source), count), count)
 
-    one, ten, hundred, thousand, cohort = (linked(real_heads or pictures, 10**power, "PNG") for power in range(5))
+    one, ten, hundred, thousand, cohort = (repeated(real_heads or pictures, 10**power, "PNG") for power in range(5))
     spacing = "--spacing", str(HEAD_SPACING_MM)
-    return Inputs((hundred, thousand), (ten, hundred), linked(dicoms, 500, "DICOM"), (one, cohort), spacing)
+    return Inputs((hundred, thousand), (ten, hundred), repeated(dicoms, 500, "DICOM"), (one, cohort), spacing)
 
 
 def left_ventricle(work, seed, real_heads):

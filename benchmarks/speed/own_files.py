@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from inputs import linked_folder
+from inputs import repeated_folder
 from interfaces import command_line
 
 from calipers.tasks import get_task
@@ -21,7 +21,7 @@ def main():
     parser.add_argument("--save", default="mask,overlay")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        folder, out = linked_folder(Path(work, "in"), options.files, options.count), Path(work, "out")
+        folder, out = repeated_folder(Path(work, "in"), options.files, options.count), Path(work, "out")
         cost, resuming = (command_line(options.task.bundle(), folder, (), options.save, out) for _ in range(2))
         disk_kb = sum(path.stat().st_blocks for path in out.rglob("*")) * 0.512
     print(

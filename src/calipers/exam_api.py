@@ -84,6 +84,6 @@ def measure_exams(
             device=device,
             cluster=cluster,
         )
-        paths = list_inputs(chosen, [Path(each) for each in named], settings.out)
+        paths = list_inputs(chosen, [Path(each) for each in named], settings.out, settings.passed_over)
         with open_batch(chosen, chosen.bundle(model), paths, settings) as (_, batch):
             return MeasuredExams([restored(chosen, outcome) for _, outcome in batch.files()], [*batch.results()])

@@ -11,6 +11,7 @@ from calipers.apps.store.studies import Studies
 from calipers.apps.store.workspace import Workspace, digest
 from calipers.datasets.patients import patients_of
 from calipers.images import Image, find_inputs
+from calipers.images.dicom_writing import write_mr_series
 from calipers.tasks import get_task
 
 AFFINE = nibabel.affines.from_matvec(np.diag([-0.5, -0.6, 2.0]), (10, 20, 30))
@@ -59,3 +60,16 @@ def test_a_patient_on_record_under_the_names_of_its_files_keeps_its_side(tmp_pat
     images = [tmp_path / f"{name}.png" for name in stored]
     cases = [{"image": path, "patient": name} for path, name in zip(images, patients_of(images, tmp_path), strict=True)]
     assert held_out_patients(cases, tmp_path, tmp_path / "holdout.json") == {"b"}
+
+
+def test_each_series_of_a_folder_is_a_case(tmp_path):
+    for echo in (1, 2):
+        for path in write_mr_series(tmp_path / "scratch", TRUTH + echo, AFFINE):
+            path.rename(tmp_path / f"{echo}{path.name}")
+    studies, _ = open_studies(tmp_path, "carotid-wall")
+    assert sorted(studies.image(case).pixels.min() for case in studies.cases()) == [1, 2]
+    for path in tmp_path.glob("1I*"):
+        path.unlink()
+    studies.rescan(now=True)
+    assert {studies.image(case).pixels.min() for case in studies.cases()} == {2}
+    assert len(studies.cases()) == 1

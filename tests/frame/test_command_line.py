@@ -171,8 +171,9 @@ def test_spacings_as_people_type_them(text, sizes):
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_run_keeps_its_finished_rows(samples, tmp_path, stop):
     (tmp_path / "in").mkdir()
+    copy = shutil.copy(samples / HEAD_PNG, tmp_path)
     for number in range(3000):
-        (tmp_path / f"in/{number}.png").symlink_to(samples / HEAD_PNG)
+        (tmp_path / f"in/{number}.png").hardlink_to(copy)
     table = tmp_path / "out/results.csv"
     command = [sys.executable, "-m", "calipers", "measure", "fetal-head", tmp_path / "in", "--out", table.parent]
     # A shell's background job ignores SIGINT, and its children would inherit that.

@@ -1,15 +1,19 @@
 """Small files that claim, or inflate to, more than any limit. Each function writes one."""
 
 import io
+import re
 import struct
+import zipfile
 import zlib
 
 import cv2
 import nibabel
 import numpy as np
+import openpyxl
 import PIL.Image
 import pydicom
 from pydicom import uid
+from videos import write_video
 
 from calipers.images.dicom_writing import write_ultrasound
 
@@ -180,6 +184,23 @@ def video_of_huge_frames(path):
     video(path, frames=1)
     data = patched(path.read_bytes(), b"strf", 12, "<II", 10_000, 10_000)
     path.write_bytes(patched(data, b"\xff\xc0", 5, ">HH", 10_000, 10_000))
+
+
+def video_that_lists_no_frames(path):
+    write_video(path, np.zeros((5001, 16, 16), np.uint8))
+
+
+def workbook(path, rows=5_000_000 * b"<row/>"):
+    plain = io.BytesIO()
+    openpyxl.Workbook().save(plain)
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in source.namelist():
+            content = re.sub(rb"<sheetData ?/>|<sheetData></sheetData>", b"<sheetData>@</sheetData>", source.read(name))
+            archive.writestr(name, content.replace(b">@<", b">" + rows + b"<"))
+
+
+def workbook_of_far_cells(path):
+    workbook(path, b"".join(b'<row r="%d"><c r="XFD%d"><v>1</v></c></row>' % (row, row) for row in range(1, 9999)))
 
 
 def deep_xml(path):

@@ -33,6 +33,9 @@ BOMBS = {
     "series": bombs.dicom_series,
     "frames.avi": bombs.video,
     "pixels.avi": bombs.video_of_huge_frames,
+    "frames.mkv": bombs.video_that_lists_no_frames,
+    "a.xlsx": bombs.workbook,
+    "cells.xlsx": bombs.workbook_of_far_cells,
     "deep.qvs": bombs.deep_xml,
     "wide.qvs": bombs.wide_xml,
     "entities.qvs": bombs.xml_entities,
@@ -48,7 +51,7 @@ PADDED = {
 READ_UNDER_A_CAP = """
 import json, resource, sys
 from pathlib import Path
-import cv2, nibabel, pydicom, SimpleITK
+import av, cv2, nibabel, pydicom, SimpleITK
 from calipers import CalipersError
 from calipers.images import SpacingTable, read_image
 from calipers.xml_files import read_xml
@@ -60,7 +63,7 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 messages = {}
 for path in Path(sys.argv[1]).iterdir():
     try:
-        read = {".qvs": read_xml, ".csv": SpacingTable}.get(path.suffix, read_image)
+        read = {".qvs": read_xml, ".csv": SpacingTable, ".xlsx": SpacingTable}.get(path.suffix, read_image)
         messages[path.name] = read(path).pixels.shape
     except CalipersError as error:
         messages[path.name] = str(error)

@@ -6,7 +6,7 @@ import pydicom
 import pytest
 from pydicom import uid
 from pydicom.dataelem import RawDataElement
-from pydicom.encaps import encapsulate
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import apply_color_lut
 from pydicom.tag import Tag
 
@@ -130,8 +130,32 @@ def test_a_stale_region_gives_no_scale(dataset, reread):
     assert "resized" in calibration.source
 
 
+@pytest.mark.parametrize("zoom", [1.1, 1.25, 2])
+@pytest.mark.parametrize("margin", [0, 30])
+def test_a_picture_enlarged_after_calibration_is_in_doubt(tmp_path, zoom, margin):
+    screen = np.pad(np.random.default_rng(0).integers(20, 200, (120, 160), np.uint8), margin)
+    region = (margin, margin, margin + 159, margin + 119)
+    assert not read_image(write_ultrasound(tmp_path / "a.dcm", screen, 0.2, region=region)).calibration.doubt
+    enlarged = cv2.resize(screen, None, fx=zoom, fy=zoom)
+    calibration = read_image(write_ultrasound(tmp_path / "a.dcm", enlarged, 0.2, region=region)).calibration_at(LEFT)
+    assert calibration.spacing_mm is None
+    assert "enlarged" in calibration.doubt
+
+
+def test_pixels_keep_their_shape_without_a_calibration(dataset, reread):
+    del dataset.SequenceOfUltrasoundRegions
+    dataset.PixelAspectRatio = [4, 3]
+    image = reread(dataset)
+    assert (image.calibration.spacing_mm, image.pixel_shape) == (None, (0.75, 1))
+    one, both = (image.with_spacing(size_mm, "given").calibration for size_mm in (0.3, (0.3, 0.5)))
+    assert one.spacing_mm == pytest.approx((0.3, 0.4))
+    assert "not square" in one.doubt
+    assert (both.spacing_mm, both.doubt) == ((0.3, 0.5), "")
+
+
 @pytest.mark.parametrize(
-    ("stored", "expected"), [([0.3, 0.2], (0.2, 0.3)), ([1, 1], None), ([0, 0], None), ([0.264583] * 2, None)]
+    ("stored", "expected"),
+    [([0.3, 0.2], (0.2, 0.3)), ([1, 1], None), ([0, 0], None), ([0.264583] * 2, None), ([0.1693] * 2, None)],
 )
 def test_pixel_spacing_counts_unless_it_is_a_default(dataset, reread, stored, expected):
     del dataset.SequenceOfUltrasoundRegions
@@ -167,6 +191,51 @@ def test_a_clip_keeps_its_axes_and_times(tmp_path, clip, quality):
     image = read_image(write_ultrasound(tmp_path / "a.dcm", clip, 0.3, frame_time_ms=20, jpeg_quality=quality))
     np.testing.assert_allclose(image.pixels, clip, atol=3 if quality else 0)
     np.testing.assert_allclose(image.frame_times_ms, [0, 20, 40, 60, 80])
+
+
+@pytest.mark.parametrize("listed", [None, 0, 1])
+@pytest.mark.parametrize("syntax", [None, uid.JPEGBaseline8Bit, uid.RLELossless, uid.JPEG2000Lossless])
+def test_a_clip_without_its_frame_count_is_whole(tmp_path, clip, reread, syntax, listed):
+    quality = 95 if syntax == uid.JPEGBaseline8Bit else None
+    dataset = pydicom.dcmread(write_ultrasound(tmp_path / "a.dcm", clip, 0.3, jpeg_quality=quality))
+    if syntax and not quality:
+        dataset.compress(syntax)
+    del dataset.NumberOfFrames
+    dataset.update({} if listed is None else {"NumberOfFrames": listed})
+    np.testing.assert_allclose(reread(dataset).pixels, clip, atol=3 if quality else 0)
+
+
+@pytest.mark.parametrize("padding", [b"\0", b"\xff"])
+@pytest.mark.parametrize("syntax", [uid.JPEGBaseline8Bit, uid.JPEGLSLossless, uid.JPEG2000Lossless])
+def test_frames_in_padded_fragments_are_told_apart(tmp_path, clip, reread, syntax, padding):
+    quality = 95 if syntax == uid.JPEGBaseline8Bit else None
+    dataset = pydicom.dcmread(write_ultrasound(tmp_path / "a.dcm", clip, 0.3, jpeg_quality=quality))
+    if not quality:
+        dataset.compress(syntax)
+    frames = [frame + 40 * padding for frame in generate_frames(dataset.PixelData, number_of_frames=len(clip))]
+    dataset.PixelData = encapsulate(frames, fragments_per_frame=3, has_bot=False)
+    np.testing.assert_allclose(reread(dataset).pixels, clip, atol=3 if quality else 0)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_ycbcr_that_is_labelled_rgb_keeps_its_grey(dataset, reread, picture, compressed):
+    picture[:, :30] = 0
+    colours = cv2.cvtColor(np.dstack([picture] * 3), cv2.COLOR_RGB2YCrCb)
+    store_colour(dataset, "RGB", colours)
+    if compressed:
+        data = cv2.imencode(".jpg", np.dstack([picture] * 3), (cv2.IMWRITE_JPEG_QUALITY, 99))[1].tobytes()
+        dataset.PixelData = encapsulate([data[:2] + data[data.index(b"\xff\xdb") :]])  # without its JFIF segment
+        dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    np.testing.assert_allclose(reread(dataset).pixels[0], picture, atol=3)
+
+
+@pytest.mark.parametrize(("keyword", "timed"), [("CineRate", True), ("RecommendedDisplayFrameRate", False)])
+def test_a_playback_rate_gives_no_times(tmp_path, clip, reread, keyword, timed):
+    dataset = pydicom.dcmread(write_ultrasound(tmp_path / "a.dcm", clip, 0.3))
+    del dataset.FrameTime
+    dataset.update({keyword: 25})
+    image = reread(dataset)
+    assert (image.kind, image.frame_times_ms is not None) == ("clip", timed)
 
 
 @pytest.mark.parametrize("vector", [[0, 10, 20, 30, 40], [10, 20, 30, 40]])

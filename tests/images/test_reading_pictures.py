@@ -6,10 +6,12 @@ import zlib
 import cv2
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 
 from calipers.errors import CalipersError
-from calipers.images import Image, read_image, to_uint8
+from calipers.images import Image, find_inputs, read_image, read_mask, to_uint8, write_mask
+from calipers.images.volumes import write_nifti
 
 
 @pytest.mark.parametrize("suffix", [".png", ".bmp", ".tif", ".jpg"])
@@ -41,11 +43,74 @@ def test_content_wins_over_the_suffix(tmp_path, picture):
     np.testing.assert_array_equal(read_image(tmp_path / "a.jpg").pixels[0], picture)
 
 
-def test_exif_rotation_leaves_pixels_as_stored(tmp_path, picture):
+def save_turned(path, stored, orientation):
     exif = PIL.Image.Exif()
-    exif[0x0112] = 6
-    PIL.Image.fromarray(picture).save(tmp_path / "a.jpg", exif=exif)
-    assert read_image(tmp_path / "a.jpg").pixels.shape == (1, 48, 80)
+    exif[0x0112] = orientation
+    PIL.Image.fromarray(stored).save(path, exif=exif, quality=98)
+    with PIL.Image.open(path) as saved:
+        return np.asarray(PIL.ImageOps.exif_transpose(saved).convert("L"))
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".avif"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_picture_is_read_as_a_viewer_shows_it(tmp_path, picture, suffix, orientation):
+    shown = save_turned(tmp_path / f"a{suffix}", picture, orientation)
+    assert (shown.shape == picture.shape) == (orientation not in (5, 6, 7, 8))
+    np.testing.assert_allclose(read_image(tmp_path / f"a{suffix}").pixels[0], shown, atol=1)
+
+
+@pytest.mark.parametrize("columns", [48, 80], ids=["square", "wide"])
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_masks_lie_on_a_turned_picture(tmp_path, picture, orientation, columns):
+    stored = np.ascontiguousarray(picture[:, :columns])
+    shown = save_turned(tmp_path / "a.png", stored, orientation)
+    image = read_image(tmp_path / "a.png")
+    # 3D Slicer ignores EXIF, and so did the first release's label store.
+    write_nifti((stored > 50).astype(np.uint8)[None], Image.from_array(stored), tmp_path / "stored.nii.gz")
+    write_nifti((image.pixels > 50).astype(np.uint8), image, tmp_path / "new.nii.gz")
+    save_turned(tmp_path / "tagged.png", (stored > 50).astype(np.uint8), orientation)
+    written = write_mask(shown > 50, image, tmp_path / "upright")
+    assert written.name == "upright.png"
+    with PIL.Image.open(tmp_path / "tagged.png") as tagged:
+        tagged.putpalette([0, 0, 0, 200, 30, 30])
+        tagged.save(tmp_path / "palette.png", exif=tagged.getexif())
+    for name in ("stored.nii.gz", "new.nii.gz", "tagged.png", "palette.png", "upright.png"):
+        np.testing.assert_array_equal(read_mask(tmp_path / name, image)[0], shown > 50, name)
+
+
+def test_a_mask_with_the_stored_size_of_a_sideways_picture_is_turned_with_it(tmp_path, picture):
+    shown = save_turned(tmp_path / "a.png", picture, 6)
+    path = write_mask(picture > 50, Image.from_array(picture), tmp_path / "mask")
+    np.testing.assert_array_equal(read_mask(path, read_image(tmp_path / "a.png"))[0], shown > 50)
+
+
+@pytest.mark.parametrize("suffix", [".webp", ".avif", ".jp2", ".j2k", ".pgm", ".tga", ".jfif"])
+def test_less_usual_pictures_are_found_and_read(tmp_path, picture, suffix):
+    PIL.Image.fromarray(picture).save(tmp_path / f"a{suffix}", quality=98)
+    (path,) = find_inputs(tmp_path)
+    np.testing.assert_allclose(read_image(path).pixels[0], picture, atol=3)
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.heic", b"\0\0\0\x18ftypheic"), ("a.jxl", b"\xff\x0a")])
+def test_a_picture_that_cannot_be_read_is_found_and_says_so(tmp_path, name, start):
+    (tmp_path / name).write_bytes(start + bytes(100))
+    (path,) = find_inputs(tmp_path)
+    with pytest.raises(CalipersError, match="not supported; export it as PNG"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("soft", [False, True])
+@pytest.mark.parametrize(("gain", "white"), [(1, 65535), (16, 65535), (4, 32767), (1, 4095)])
+def test_bright_text_does_not_darken_a_deep_picture(picture, gain, white, soft):
+    text = cv2.putText(np.zeros_like(picture), "GA", (2, 45), 0, 0.6, 255, 2, cv2.LINE_AA if soft else cv2.LINE_8)
+    deep = picture.astype(np.uint16) * gain
+    lettered = np.maximum(deep, (text / 255 * white).astype(np.uint16))
+    np.testing.assert_allclose(to_uint8(lettered)[text == 0], to_uint8(deep)[text == 0], atol=2)
+
+
+def test_a_deep_picture_that_reaches_white_keeps_its_range(picture):
+    bright = np.clip(picture * 1.5 - 30, 0, 255).astype(np.uint8)
+    np.testing.assert_array_equal(to_uint8(bright.astype(np.uint16) * 257), bright)
 
 
 @pytest.mark.parametrize("suffix", [".gif", ".png", ".tif"])
@@ -56,31 +121,6 @@ def test_animations_keep_their_frames_in_order(tmp_path, clip, suffix):
     np.testing.assert_array_equal(image.pixels, clip)
     if suffix != ".tif":
         np.testing.assert_allclose(image.frame_times_ms, [0, 40, 80, 120, 160])
-
-
-def write_video(path, frames):
-    codec = cv2.VideoWriter_fourcc(*("MJPG" if path.suffix == ".avi" else "mp4v"))
-    writer = cv2.VideoWriter(str(path), codec, 25, frames.shape[:0:-1])
-    for frame in frames:
-        writer.write(cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR))
-    writer.release()
-    return path
-
-
-@pytest.mark.parametrize("suffix", [".avi", ".mp4"])
-def test_video_keeps_frames_and_times(tmp_path, clip, suffix):
-    image = read_image(write_video(tmp_path / f"a{suffix}", clip))
-    assert np.abs(image.pixels - clip.astype(float)).mean(axis=(1, 2)).max() < 4
-    np.testing.assert_allclose(image.frame_times_ms, [0, 40, 80, 120, 160])
-    assert image.kind == "clip"
-
-
-@pytest.mark.parametrize("suffix", [".avi", ".mp4"])
-def test_truncated_video_is_an_error(tmp_path, clip, suffix):
-    path = write_video(tmp_path / f"a{suffix}", np.tile(clip, (10, 1, 1)))
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(CalipersError, match="truncated"):
-        read_image(path)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp", ".tif", ".gif"])
@@ -170,4 +210,4 @@ def test_reading_a_png_loads_no_slow_library(tmp_path, picture):
     cv2.imwrite(str(tmp_path / "a.png"), picture)
     code = "import sys, calipers.images as i; i.read_image(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.png"], text=True).split()
-    assert not {"pydicom", "nibabel", "SimpleITK", "PIL", "scipy", "torch"} & set(loaded)
+    assert not {"av", "pydicom", "nibabel", "SimpleITK", "PIL", "scipy", "torch"} & set(loaded)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -28,7 +29,7 @@ from calipers.images.names import unique_stems
 from calipers.outputs import saving
 from calipers.outputs.faults import disk_faults_explained
 from calipers.outputs.report import ReportItem, write_report
-from calipers.outputs.summary import Summary
+from calipers.outputs.summary import Summary, passed_over_lines
 from calipers.progress import with_progress
 from calipers.tables.writing import open_table
 
@@ -46,15 +47,20 @@ class Settings:
     options: Options = field(default_factory=dict)
     device: str | None = None
     cluster: str | None = None
+    passed_over: Counter[str] = field(default_factory=Counter)  # by `list_inputs`, for the summary
 
 
-def list_inputs(task: Task, inputs: Sequence[str | Path], out: Path) -> list[Path]:
-    """The task's inputs, without an earlier run's masks and overlays."""
+def list_inputs(
+    task: Task, inputs: Sequence[str | Path], out: Path, passed_over: Counter[str] | None = None
+) -> list[Path]:
+    """The task's inputs, without an earlier run's masks and overlays. `passed_over` counts the rest by kind."""
+    passed_over = Counter() if passed_over is None else passed_over
     used = any((out / name).exists() for name in (saving.TABLE_NAME, JOURNAL_NAME))
     ours = [saving.output_folder(out, kind) for kind in (*saving.known_kinds(task), saving.TABLES)]
-    paths = find_inputs(inputs, task.reads_series, skip=ours if used else [])
+    paths = find_inputs(inputs, task.reads_series, skip=ours if used else [], passed_over=passed_over)
     if not paths:
-        raise CalipersError(f"no images found in {', '.join(map(str, inputs))}")
+        message = f"no images found in {', '.join(map(str, inputs))}"
+        raise CalipersError(". ".join([message, *passed_over_lines(passed_over)]))
     return paths
 
 
@@ -89,6 +95,7 @@ def open_batch(
             _write_table(plan, exams.noting(outcomes), summary, plan.out / saving.TABLE_NAME)
         if exams:
             summary = write_exams(exams, summary, partial(_write_table, plan))
+        summary.passed_over = settings.passed_over
         folder.sweep(plan, journal)
         if saving.REPORT in plan.save:
             _write_report(plan, jobs, exams, grouping.given, summary)

@@ -74,7 +74,8 @@ def run(arguments: Namespace) -> int:
         cluster=arguments.cluster,
     )
     bundle = task.bundle(arguments.model)
-    summary = measure_batch(task, bundle, list_inputs(task, arguments.inputs, arguments.out), settings)
+    paths = list_inputs(task, arguments.inputs, arguments.out, settings.passed_over)
+    summary = measure_batch(task, bundle, paths, settings)
     encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows cannot take every name
     print(str(summary).encode(encoding, "backslashreplace").decode(encoding))
     return 1 if summary.faults else 0

@@ -108,6 +108,7 @@ class Result:
     def within_ranges(self: Self, ranges: Mapping[str, Sequence[float]] | None = None) -> Self:
         """This result without the figures that no anatomy could have, and for review if there were any.
 
+        It is also for review if its calibration is in doubt.
         `ranges` replace the declared ones. An impossible size puts the pixel size in doubt, and so all other sizes.
         """
         declared = self.measurements()
@@ -122,7 +123,8 @@ class Result:
             if declared[name].unit.needs_calibration:
                 reasons[name] += ": check the pixel size"
                 left_out |= {other.name: None for other in declared.values() if other.unit.needs_calibration}
-        return replace(self, **left_out).doubted(*reasons.values()) if reasons else self
+        result = replace(self, **left_out) if left_out else self
+        return result.doubted(*reasons.values(), self.calibration.doubt if self.calibration else "")
 
 
 def _plain(value: Any) -> Any:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,15 +20,45 @@ REGION_SOURCE = "ultrasound region"
 # A fitted outline may poke a little way out of the region that shows its anatomy.
 _SHARE_INSIDE_REGION = 0.8
 _SAME_SCALE_TOLERANCE = 1e-3
-_PRINT_DPI = (72, 96, 300)
+_SQUARE_TOLERANCE = 0.005
+_USUAL_DPI = np.array(
+    [1, 72, 75, 90, 96, 100, 110, 120, 144, 150, 168, 180, 192, 200, 220, 240, 288, 300, 330, 350, 360, 400, 600, 1200]
+)
+# Formats round a resolution to whole dots a metre (PNG, BMP) or a centimetre (JPEG), and headers to a few decimals.
+_STORED_PRINT_SIZES_MM = np.concatenate(
+    [
+        25.4 / _USUAL_DPI,
+        1000 / np.floor(_USUAL_DPI / 0.0254),
+        1000 / np.ceil(_USUAL_DPI / 0.0254),
+        10 / np.round(np.array([72, 96, 150, 300, 600]) / 2.54),
+    ]
+)
+_PRINT_SIZES_MM = np.concatenate(
+    [np.round(25.4 / _USUAL_DPI, 4), *(np.round(_STORED_PRINT_SIZES_MM, decimals) for decimals in (5, 6, 7, 15))]
+)
+_PRINT_TOLERANCE = 2e-7  # a float32's rounding; any wider would catch scanners' own sizes
+
+
+class SingleSize(NamedTuple):
+    """A pixel size that a table gives as one number, and so says nothing of the pixel's shape."""
+
+    x_mm: float
+    y_mm: float
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A pixel's (width, height) in mm, or None. `source` says where it came from, or why there is none."""
+    """A pixel's size.
+
+    Attributes:
+        spacing_mm: Its (width, height), or None.
+        source: Where that came from, or why there is none.
+        doubt: Why a person should review whatever is measured with it.
+    """
 
     spacing_mm: Spacing | None
     source: str
+    doubt: str = ""
 
     @classmethod
     def unknown(cls, why: str = "") -> Calibration:
@@ -60,6 +91,29 @@ def as_spacing(spacing_mm: ArrayLike) -> Spacing:
     return float(values[0]), float(values[-1])
 
 
+def filled_in(spacing: Spacing) -> str:
+    """Why a header's pixel size looks like a library's and not a scanner's; empty if it does not."""
+    if np.allclose(spacing, 1.0, atol=1e-6):
+        return "the header's pixel size of 1.0 is a default"
+    if all(np.abs(_PRINT_SIZES_MM / size - 1).min() < _PRINT_TOLERANCE for size in spacing):
+        return f"the header's pixel size of {spacing[0]:.4g} is a print resolution ({25.4 / spacing[0]:.0f} DPI)"
+    return ""
+
+
+def given_calibration(spacing_mm: ArrayLike, source: str, pixel_aspect: float) -> Calibration:
+    """A user's pixel size. One number for pixels that are not square is their shorter side, as a player shows them."""
+    x_mm, y_mm = as_spacing(spacing_mm)
+    is_single = np.size(spacing_mm) == 1 or isinstance(spacing_mm, SingleSize)
+    if not is_single or abs(pixel_aspect - 1) < _SQUARE_TOLERANCE:
+        return Calibration((x_mm, y_mm), source)
+    x_mm, y_mm = x_mm * max(pixel_aspect, 1), y_mm / min(pixel_aspect, 1)
+    doubt = (
+        f"the file's pixels are not square (aspect ratio {pixel_aspect:.3g}), so the one pixel size was taken as "
+        f"{x_mm:.4g} wide and {y_mm:.4g} high: give both to confirm it"
+    )
+    return Calibration((x_mm, y_mm), source, doubt)
+
+
 def same_scale(first: Spacing, second: Spacing) -> bool:
     return all(abs(a - b) <= _SAME_SCALE_TOLERANCE * b for a, b in zip(first, second, strict=True))
 
@@ -82,17 +136,12 @@ def calibration_in_regions(regions: Sequence[Region], points_xy: ArrayLike) -> C
     return shared_calibration([region for region, share in zip(regions, shares, strict=True) if share == max(shares)])
 
 
-def calibration_of_grid(affine: np.ndarray, frame_count: int) -> Calibration:
-    """The pixel size in a header's affine, unless a library filled it in."""
+def calibration_of_grid(affine: np.ndarray, frame_count: int, unit_mm: Spacing = (1.0, 1.0)) -> Calibration:
+    """The pixel size in a header's affine, unless a library filled it in. `unit_mm` is its unit along x and y."""
     x, y = np.linalg.norm(affine[:3, :2], axis=0).tolist()
-    # Libraries write 1.0 when they know no better. A scan that really has 1 mm voxels also has a position.
+    spacing_mm = x * unit_mm[0], y * unit_mm[1]
+    # A scan whose voxels really have a size that libraries fill in also has a position.
     placed = frame_count > 1 and (affine[:3, 3].any() or np.count_nonzero(affine[:3, :3]) > 3)
-    if np.allclose((x, y), 1.0, atol=1e-6) and not placed:
-        return Calibration.unknown("the header's pixel size of 1.0 is a default")
-    if is_print_resolution((x, y)) and not placed:
-        return Calibration.unknown("the header's pixel size is a print resolution")
-    return Calibration((x, y), "header")
-
-
-def is_print_resolution(spacing_mm: Spacing) -> bool:
-    return any(np.allclose(spacing_mm, 25.4 / dpi, rtol=1e-4) for dpi in _PRINT_DPI)
+    if not placed and (why := filled_in((x, y)) or filled_in(spacing_mm)):
+        return Calibration.unknown(why)
+    return Calibration(spacing_mm, "header")

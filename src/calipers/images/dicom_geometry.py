@@ -13,7 +13,7 @@ from calipers.images import dicom_tags as tags
 from calipers.images.calibration import Spacing
 from calipers.images.image import LPS_TO_RAS
 
-_DIRECTION_TOLERANCE = 0.01
+DIRECTION_TOLERANCE = 0.01
 # Positions are rounded decimals, so they may stray by this share of the distance between slices.
 _POSITION_TOLERANCE = 0.2
 
@@ -36,7 +36,7 @@ def plane_of(dataset: Dataset, frame: int = 0) -> Plane | None:
     if position is None or cosines is None:
         return None
     plane = Plane(position, cosines.reshape(2, 3))
-    return plane if abs(np.linalg.norm(plane.normal) - 1) < _DIRECTION_TOLERANCE else None
+    return plane if abs(np.linalg.norm(plane.normal) - 1) < DIRECTION_TOLERANCE else None
 
 
 def pixel_spacing(dataset: Dataset) -> Spacing | None:
@@ -69,7 +69,7 @@ def stack_planes(planes: Sequence[Plane], names: Sequence[str]) -> tuple[np.ndar
         CalipersError: They are not parallel, or some are duplicated, missing or unevenly spaced.
     """
     for plane, name in zip(planes, names, strict=True):
-        if np.abs(plane.directions - planes[0].directions).max() > _DIRECTION_TOLERANCE:
+        if np.abs(plane.directions - planes[0].directions).max() > DIRECTION_TOLERANCE:
             raise CalipersError(f"the slices are not parallel: {name} and {names[0]} have different orientations")
     positions = np.array([plane.position for plane in planes])
     depths = positions @ planes[0].normal

@@ -3,32 +3,36 @@
 from __future__ import annotations
 
 import io
+import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.dataelem import RawDataElement
-from pydicom.encaps import generate_frames
+from pydicom.encaps import encapsulate, generate_fragments, parse_basic_offsets, parse_fragments
 from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
 
 from calipers.errors import CalipersError
 from calipers.images import dicom_tags as tags
 from calipers.images.grey import rgb_to_grey
-from calipers.images.image import stack_frames
+from calipers.images.image import Image, stack_frames
 from calipers.images.jpeg import check_jpeg, decode_jpeg
-from calipers.images.limits import check_size
+from calipers.images.limits import MAX_WHOLE_FILE_BYTES, check_bytes, check_size
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _FRAMES_AT_ONCE = 16
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
+_FRAME_STARTS = (b"\xff\xd8\xff", _JPEG_2000_SIZE, b"\0\0\0\x0cjP  ")
+_ITEM_HEADER_BYTES = 8
+_NEUTRAL_CHROMA, _FAINT_CHROMA = 128, 24
 
 
 def frame_shape(dataset: Dataset) -> tuple[int, int]:
@@ -36,17 +40,19 @@ def frame_shape(dataset: Dataset) -> tuple[int, int]:
 
 
 def is_non_image_object(dataset: Dataset) -> bool:
-    """Whether a file declares itself a report, a directory, a segmentation or the like."""
-    name = _storage_class(dataset)
+    """Whether a file declares itself a report, a directory, a segmentation, a vendor's own object or the like."""
+    name = storage_class(dataset)
+    if name[:1].isdigit():  # a private class, which has no name
+        return "Rows" not in dataset and "SeriesInstanceUID" in dataset
     return "Storage" in name and "Image" not in name and "Volume" not in name
 
 
-def read_grey_frames(dataset: Dataset, path: Path) -> np.ndarray:
-    """All of a file's frames as grey (frames, rows, columns), bright where it is shown bright."""
+def read_grey_frames(dataset: Dataset, path: Path) -> Image:
+    """All of a file's frames as grey, bright where it is shown bright, and with nothing from its header."""
     if is_non_image_object(dataset):
-        raise CalipersError(
-            f"the DICOM file is not an image: it is a {_storage_class(dataset).removesuffix(' Storage')}"
-        )
+        name = storage_class(dataset)
+        kind = "vendor's own object" if name[:1].isdigit() else name.removesuffix(" Storage")
+        raise CalipersError(f"the DICOM file is not an image: it is a {kind}")
     count, shape = tags.frame_count(dataset), frame_shape(dataset)
     if any(shape):
         check_size(count, *shape)
@@ -54,17 +60,19 @@ def read_grey_frames(dataset: Dataset, path: Path) -> np.ndarray:
     if keyword is None:
         raise CalipersError("the DICOM file is truncated, or holds no pixel data")
 
+    is_video = _transfer_syntax(dataset) in uid.MPEGTransferSyntaxes
     with _pixel_source(dataset, keyword, path) as source:
-        pixels = stack_frames(_grey_frames(dataset, keyword, source), count)
-    if len(pixels) < count:
-        raise CalipersError(f"the DICOM file is truncated: it holds {len(pixels)} of its {count} frames")
-    if pixels.shape[1:] != shape:
-        raise CalipersError(f"the DICOM file is damaged: a frame is {pixels.shape[1:]}, but its header says {shape}")
-    return _as_displayed(dataset, pixels)
+        image = _video(source, count) if is_video else Image(_frames(dataset, keyword, source))
+    if image.pixels.shape[1:] != shape:
+        raise CalipersError(
+            f"the DICOM file is damaged: a frame is {image.pixels.shape[1:]}, but its header says {shape}"
+        )
+    return image if is_video else Image(_as_displayed(dataset, image.pixels))
 
 
-def _storage_class(dataset: Dataset) -> str:
-    return uid.UID(tags.text(dataset, "SOPClassUID") or tags.text(dataset.file_meta, "MediaStorageSOPClassUID")).name
+def storage_class(dataset: Dataset) -> str:
+    meta = getattr(dataset, "file_meta", dataset)
+    return uid.UID(tags.text(dataset, "SOPClassUID") or tags.text(meta, "MediaStorageSOPClassUID")).name
 
 
 def _transfer_syntax(dataset: Dataset) -> uid.UID:
@@ -77,11 +85,11 @@ def _transfer_syntax(dataset: Dataset) -> uid.UID:
 
 
 @contextmanager
-def _pixel_source(dataset: Dataset, keyword: str, path: Path) -> Iterator[bytes | BinaryIO]:
-    """The pixel data as bytes or, if it is large, as the file positioned at its start."""
+def _pixel_source(dataset: Dataset, keyword: str, path: Path) -> Iterator[BinaryIO]:
+    """The pixel data, at its start: in memory or, if it is large, in the file."""
     element = dataset.get_item(keyword, keep_deferred=True)
     if not isinstance(element, RawDataElement):
-        yield element.value
+        yield io.BytesIO(element.value)
         return
     on_disk = element.value is None and _transfer_syntax(dataset) != uid.DeflatedExplicitVRLittleEndian
     present = path.stat().st_size - element.value_tell if on_disk else len(dataset[keyword].value or b"")
@@ -92,53 +100,122 @@ def _pixel_source(dataset: Dataset, keyword: str, path: Path) -> Iterator[bytes 
             file.seek(element.value_tell)
             yield file
     else:
-        yield dataset[keyword].value
+        yield io.BytesIO(dataset[keyword].value)
 
 
-def _grey_frames(dataset: Dataset, keyword: str, source: bytes | BinaryIO) -> Iterator[np.ndarray]:
-    syntax, count = _transfer_syntax(dataset), tags.frame_count(dataset)
-    colour = tags.text(dataset, "PhotometricInterpretation")
-    if syntax == uid.JPEGBaseline8Bit and colour != "RGB":  # the usual clip: only its luma need be decoded
-        frames = generate_frames(source, number_of_frames=count)
-        if count == 1:
-            yield from map(decode_jpeg, frames)
-            return
+def _video(source: BinaryIO, count: int) -> Image:
+    """MPEG-2, H.264 or HEVC, whose fragments are one stream. It is not turned, since regions describe it as stored."""
+    from calipers.images.video import decode_video
+
+    parse_basic_offsets(source)
+    stream = io.BytesIO()
+    for fragment in generate_fragments(source):
+        stream.write(fragment)
+        check_bytes("the video", stream.tell(), MAX_WHOLE_FILE_BYTES)
+    return decode_video(stream, listed=count)[0]
+
+
+def _frames(dataset: Dataset, keyword: str, source: BinaryIO) -> np.ndarray:
+    """Every frame that the data holds, since anonymisers drop or reset NumberOfFrames."""
+    syntax, listed = _transfer_syntax(dataset), tags.frame_count(dataset)
+    if syntax == uid.RLELossless:
+        count = max(listed, parse_fragments(source)[0] - 1)  # a table of offsets, and then a fragment a frame
+        frames = _grey_frames(dataset, keyword, [source], count)
+    elif syntax.is_transfer_syntax and not syntax.is_compressed:
+        count = max(listed, _count_uncompressed(dataset, keyword))
+        frames = _grey_frames(dataset, keyword, [source], count)
+    else:
+        spans = _frame_spans(source)
+        count = max(listed, len(spans))
+        frames = _decompressed(dataset, keyword, (_joined(source, *span) for span in spans), count)
+    check_size(count, *frame_shape(dataset))
+    pixels = stack_frames(frames, count)
+    if len(pixels) < count:
+        raise CalipersError(f"the DICOM file is truncated: it holds {len(pixels)} of its {count} frames")
+    return pixels
+
+
+def _count_uncompressed(dataset: Dataset, keyword: str) -> int:
+    """How many frames the data is, if that is a whole number."""
+    element = dataset.get_item(keyword, keep_deferred=True)
+    length = element.length if isinstance(element, RawDataElement) else len(element.value)
+    samples = tags.number(dataset, "SamplesPerPixel", 1)
+    if tags.text(dataset, "PhotometricInterpretation") == "YBR_FULL_422":
+        samples = 2
+    frame_bytes = int(math.prod(frame_shape(dataset)) * samples * tags.number(dataset, "BitsAllocated")) // 8
+    return length // frame_bytes if frame_bytes > 1 and length % frame_bytes <= 1 else 0
+
+
+def _frame_spans(source: BinaryIO) -> list[tuple[int, int]]:
+    """Each frame's position, and its number of fragments. Frames are told by their starts: their ends may be padded."""
+    parse_basic_offsets(source)
+    positions = parse_fragments(source)[1]
+    firsts = []
+    for index, position in enumerate(positions):
+        source.seek(position + _ITEM_HEADER_BYTES)
+        if index == 0 or source.read(8).startswith(_FRAME_STARTS):
+            firsts.append(index)
+    return [(positions[first], following - first) for first, following in pairwise([*firsts, len(positions)])]
+
+
+def _joined(source: BinaryIO, position: int, fragment_count: int) -> bytes:
+    source.seek(position)
+    return b"".join(islice(generate_fragments(source), fragment_count))
+
+
+def _decompressed(dataset: Dataset, keyword: str, frames: Iterator[bytes], count: int) -> Iterator[np.ndarray]:
+    syntax, colour = _transfer_syntax(dataset), tags.text(dataset, "PhotometricInterpretation")
+    if syntax != uid.JPEGBaseline8Bit or colour == "RGB":
+        is_colour = tags.number(dataset, "SamplesPerPixel") > 1
+        yield from _grey_frames(dataset, keyword, (encapsulate([_checked(frame, is_colour)]) for frame in frames), 1)
+    elif count == 1:  # the usual kind: only its luma need be decoded
+        yield from map(decode_jpeg, frames)
+    else:
         with ThreadPoolExecutor(2) as pool:
             while some := list(islice(frames, _FRAMES_AT_ONCE)):
                 yield from pool.map(partial(decode_jpeg, still=False), some)
-        return
+
+
+def _checked(frame: bytes, colour: bool) -> bytes:
+    """A compressed frame states its own size, which its decoder believes over the file's header."""
+    if frame.startswith(b"\xff\xd8"):
+        check_jpeg(frame, colour=colour)
+    elif (start := frame.find(_JPEG_2000_SIZE, 0, 4096)) >= 0:
+        columns, rows, *_, channels = struct.unpack_from(">8IH", frame, start + 8)
+        check_size(channels, rows, columns)
+    return frame
+
+
+def _grey_frames(
+    dataset: Dataset, keyword: str, sources: Iterable[bytes | BinaryIO], frames_each: int
+) -> Iterator[np.ndarray]:
+    syntax = _transfer_syntax(dataset)
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError as error:
         raise CalipersError(
             f"the DICOM compression '{syntax.name}' is not supported; export the file uncompressed or as JPEG"
         ) from error
-    if syntax.is_compressed and syntax != uid.RLELossless:
-        _check_frames(source, count, colour=tags.number(dataset, "SamplesPerPixel") > 1)
     header = dataset.group_dataset(0x0028)
-    header.NumberOfFrames = count
+    header.NumberOfFrames = frames_each
     options = as_pixel_options(header, pixel_keyword=keyword, pixel_vr=dataset.get_item(keyword, keep_deferred=True).VR)
     plugin = "pyjpegls" if syntax in uid.JPEGLSTransferSyntaxes else ""  # the other one passes over damage
-    for frame, decoded_as in decoder.iter_array(source, raw=True, decoding_plugin=plugin, **options):
-        if frame.ndim == 2:
-            yield frame
-        else:
-            yield (
-                frame[..., 0] if str(decoded_as["photometric_interpretation"]).startswith("YBR") else rgb_to_grey(frame)
-            )
+    is_ybr = None
+    for source in sources:
+        for frame, decoded_as in decoder.iter_array(source, raw=True, decoding_plugin=plugin, **options):
+            if frame.ndim == 2:
+                yield frame
+                continue
+            if is_ybr is None:
+                is_ybr = str(decoded_as["photometric_interpretation"]).startswith("YBR") or _looks_like_ybr(frame)
+            yield frame[..., 0] if is_ybr else rgb_to_grey(frame)
 
 
-def _check_frames(source: bytes | BinaryIO, count: int, colour: bool) -> None:
-    """A compressed frame states its own size, which its decoder believes over the file's header."""
-    file = io.BytesIO(source) if isinstance(source, bytes) else source
-    position = file.tell()
-    for data in generate_frames(file, number_of_frames=count):
-        if data.startswith(b"\xff\xd8"):
-            check_jpeg(data, colour=colour)
-        elif (start := data.find(_JPEG_2000_SIZE, 0, 4096)) >= 0:
-            columns, rows, *_, channels = struct.unpack_from(">8IH", data, start + 8)
-            check_size(channels, rows, columns)
-    file.seek(position)
+def _looks_like_ybr(frame: np.ndarray) -> bool:
+    """Converters label YCbCr as RGB. A scan is mostly black and grey, which as RGB would be teal and pink."""
+    sample = frame[:: 1 + frame.shape[0] // 24, :: 1 + frame.shape[1] // 24].astype(np.float32)
+    chroma = np.median(np.abs(sample[..., 1:] - _NEUTRAL_CHROMA).max(axis=-1))
+    return bool(chroma < _FAINT_CHROMA and chroma < np.median(np.ptp(sample, axis=-1)) / 2)
 
 
 def _as_displayed(dataset: Dataset, pixels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +19,15 @@ from calipers.images.stored_data import inflated_bytes
 _READ_AT_ONCE_BYTES = 4_000_000
 _HEADER_VALUE_BYTES = 1024
 _FILE_META_GROUP = 2
+_MOST_INFLATION = 1032  # deflate can do no better
 
 
-def open_dicom(path: Path, *, leave_pixels: bool = False) -> Dataset:
-    """A file's data set. Pixel data stays on disk until it is needed if it is large, or with `leave_pixels`."""
-    _check_inflated_size(path)
+def open_dicom(path: Path, *, leave_pixels: bool = False, keywords: Sequence[str] | None = None) -> Dataset:
+    """A file's data set, or only its `keywords`. Pixel data stays on disk if it is large, or with `leave_pixels`."""
+    if path.stat().st_size * _MOST_INFLATION > MAX_WHOLE_FILE_BYTES:
+        _check_inflated_size(path)
+    if keywords:
+        return pydicom.dcmread(path, force=True, stop_before_pixels=True, specific_tags=list(keywords))
     return pydicom.dcmread(path, force=True, defer_size=_HEADER_VALUE_BYTES if leave_pixels else _READ_AT_ONCE_BYTES)
 
 
@@ -55,8 +61,11 @@ def numbers(dataset: Dataset, keyword: str, count: int | None = None) -> np.ndar
 
 
 def number(dataset: Dataset, keyword: str, default: float = 0.0) -> float:
-    values = numbers(dataset, keyword, 1)
-    return default if values is None else float(values[0])
+    try:
+        found = float(value(dataset, keyword))
+    except (TypeError, ValueError):
+        return default
+    return found if math.isfinite(found) else default
 
 
 def items(dataset: Dataset, keyword: str) -> list[Dataset]:

@@ -14,7 +14,8 @@ LABELS_MARKER = ".calipers-labels.json"
 _LABEL_ENDING = re.compile(r"[_.-](annotation|gt|mask|label|seg)$", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"masks?|labels?|labels-.+|labelst[rs]|annotations|segmentation(s|class)", re.IGNORECASE)
 _SYSTEM_NAMES = ("dicomdir", "__macosx")
-_DATA_SUFFIXES = (".raw", ".zraw")
+DATA_SUFFIXES = (".raw", ".zraw")
+_SERIES_NAME = re.compile(r"series-\d+(-echo\d+)?-[0-9a-f]{8}")
 
 
 def walk(root: Path, enter: Callable[[Path], bool]) -> Iterator[tuple[Path, list[Path] | None]]:
@@ -45,10 +46,21 @@ def image_files(folder: Path) -> list[Path]:
     return [path for path in visible_entries(folder) if _holds_pixels(path) and not is_label_file(path)]
 
 
+def series_folder(path: Path) -> Path | None:
+    """The folder that an input's slices are in: the input itself, or the folder of a series that it names."""
+    if path.is_dir():
+        return path
+    is_named = _SERIES_NAME.fullmatch(path.name) and not path.exists() and path.parent.is_dir()
+    return path.parent if is_named else None
+
+
 def visible_entries(folder: Path) -> list[Path]:
     """What a folder holds, in natural order and without hidden and system files."""
-    paths = [path for path in folder.iterdir() if path.name[0] != "." and path.name.lower() not in _SYSTEM_NAMES]
-    return sorted(paths, key=lambda path: (natural_key(path.name), path.name))
+    return sorted(filter(is_visible, folder.iterdir()), key=lambda path: (natural_key(path.name), path.name))
+
+
+def is_visible(path: Path) -> bool:
+    return path.name[0] != "." and path.name.lower() not in _SYSTEM_NAMES
 
 
 def is_label_file(path: Path) -> bool:
@@ -74,4 +86,4 @@ def natural_key(name: str) -> list[str | int]:
 def _holds_pixels(path: Path) -> bool:
     if image_suffix(path):
         return not path.is_dir()
-    return path.suffix.lower() not in _DATA_SUFFIXES and path.is_file() and is_dicom(path)
+    return path.suffix.lower() not in DATA_SUFFIXES and path.is_file() and is_dicom(path)

@@ -13,7 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calipers.errors import CalipersError
-from calipers.images.calibration import Calibration, Region, Spacing, as_spacing, calibration_in_regions
+from calipers.images.calibration import (
+    Calibration,
+    Region,
+    Spacing,
+    as_spacing,
+    calibration_in_regions,
+    given_calibration,
+)
 from calipers.images.grey import rgb_to_grey
 from calipers.images.limits import check_size
 
@@ -44,9 +51,11 @@ class Image:
             geometry has the unit grid that ITK and 3D Slicer give it, so this is never a calibration.
         calibration: The pixel size of the whole image. To measure, ask `calibration_at`.
         regions: The calibrated 2D ultrasound pictures on the screen, if the file lists any.
+        pixel_aspect: A pixel's width over its height, where the file says so apart from a calibration.
         frame_times_ms: Each frame's time from the first, where the file says.
         slice_spacing_mm: The distance between slices, where the file says and it is not a clip.
         oriented: Whether `affine` comes from the file, and so tells the patient's left from right.
+        turned: Whether the pixels were turned upright, as a viewer shows them. `affine` undoes the turn.
         modality: The DICOM modality, such as "US" or "MR"; empty for other formats.
         patient: The DICOM patient ID, used only to split training data; empty for other formats.
         study: None for formats other than DICOM.
@@ -71,6 +80,8 @@ class Image:
     format: str = "array"
     slice_files: tuple[Path, ...] = ()
     instance_numbers: tuple[int, ...] = ()
+    pixel_aspect: float = 1.0
+    turned: bool = False
     nifti_header: Any = field(default=None, repr=False)
 
     @property
@@ -85,7 +96,7 @@ class Image:
     @property
     def pixel_shape(self) -> Spacing:
         """A pixel's (width, height) for undoing a stretch; square if unknown. Not for measuring."""
-        return self.calibration.spacing_mm or (self.regions[0].spacing_mm if self.regions else (1.0, 1.0))
+        return self.calibration.spacing_mm or (self.regions[0].spacing_mm if self.regions else (self.pixel_aspect, 1.0))
 
     @classmethod
     def from_array(
@@ -109,13 +120,13 @@ class Image:
     def with_spacing(self, spacing_mm: ArrayLike, source: str) -> Image:
         """This image with the user's pixel size (one number, (x, y) or (x, y, z)) in place of its own.
 
-        The affine stays, so that a mask still lies on the file.
+        One number keeps the shape of the file's pixels. The affine stays, so that a mask still lies on the file.
         """
         slice_spacing_mm = self.slice_spacing_mm
         if np.shape(spacing_mm) == (3,):
             values = np.asarray(spacing_mm)
             spacing_mm, slice_spacing_mm = values[:2], as_spacing(values[2])[0]
-        calibration = Calibration(as_spacing(spacing_mm), source)
+        calibration = given_calibration(spacing_mm, source, self.pixel_shape[0] / self.pixel_shape[1])
         return replace(self, calibration=calibration, regions=(), slice_spacing_mm=slice_spacing_mm)
 
     def calibration_at(self, points_xy: ArrayLike) -> Calibration:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 import simplejpeg
@@ -18,6 +19,7 @@ from calipers.images.limits import check_size
 
 _FRAME_MARKERS = frozenset([*range(0xC0, 0xD0), 0xF7]) - {0xC4, 0xC8, 0xCC}  # F7 is JPEG-LS
 _START_OF_SCAN = 0xDA
+_APP1 = 0xE1
 _END = b"\xff\xd9"
 _PADDING = bytes([0x00, 0xFF, *range(0xD0, 0xD8)])  # with the restart markers
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
@@ -46,18 +48,34 @@ def check_jpeg(data: bytes, *, colour: bool) -> None:
         _refuse_damage(warning, data, end)
 
 
+def exif_of(data: bytes) -> bytes:
+    """A JPEG's EXIF segment; empty if it has none."""
+    for marker, start, end in _segments(data):
+        if marker == _APP1 and data.startswith(b"Exif\0", start + 4):
+            return data[start + 4 : end]
+    return b""
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker, start and end of each segment before the picture's data."""
+    start = 2
+    while start + 9 <= len(data) and (marker := data[start + 1]) != _START_OF_SCAN:
+        if data[start] != 0xFF or marker == 0xFF:  # padding
+            start += 1
+            continue
+        end = start + 2 + struct.unpack_from(">H", data, start + 2)[0]
+        yield marker, start, end
+        start = end
+
+
 def _checked_end(data: bytes) -> int:
     """Where JPEG or JPEG-LS data ends. Data that has no end, or claims too many pixels, is refused."""
-    position = 2
-    while position + 9 <= len(data) and data[position + 1] != _START_OF_SCAN:
-        marker = data[position + 1]
-        if data[position] != 0xFF or marker == 0xFF:  # padding
-            position += 1
-            continue
+    header_end = 2
+    for marker, start, segment_end in _segments(data):
+        header_end = segment_end
         if marker in _FRAME_MARKERS:
-            check_size(1, *struct.unpack_from(">HH", data, position + 5))
-        position += 2 + struct.unpack_from(">H", data, position + 2)[0]
-    if (end := data.find(_END, position)) < 0:
+            check_size(1, *struct.unpack_from(">HH", data, start + 5))
+    if (end := data.find(_END, header_end)) < 0:
         raise CalipersError("the JPEG data is truncated")
     return end
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from calipers.errors import CalipersError
-from calipers.images.image import Image
+from calipers.images.image import LPS_TO_RAS, Image
 
 _GRID_TOLERANCE_PX = 0.25
 
@@ -16,8 +16,11 @@ def on_grid_of(image: Image, values: np.ndarray, affine: np.ndarray | None, crop
     Without an `affine`, only the size is compared.
     """
     whole = values.size == image.pixels.size
+    if image.turned and affine is None and values.shape == image.pixels.swapaxes(1, 2).shape != image.pixels.shape:
+        affine = LPS_TO_RAS  # it was drawn on the pixels as they are stored
+    placed = image.oriented or image.turned
     # A script that labels a plain picture does not know its grid, and writes an identity or the pixel size.
-    if affine is not None and whole and not image.oriented and np.allclose(affine[:2] * (1 - np.eye(2, 4)), 0):
+    if affine is not None and whole and not placed and np.allclose(affine[:2] * (1 - np.eye(2, 4)), 0):
         affine = None
     if affine is not None and (whole or cropped):
         return _reoriented(values, affine, image)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from calipers.errors import CalipersError
+from calipers.images.formats import PICTURE_FORMATS
 from calipers.images.image import Image
 
 _COLOUR_KEY = "labelmap.txt"
@@ -21,10 +22,13 @@ _MIN_HUE_COSINE = 0.95
 def mask_values(mask: Image, only_one_label: bool) -> tuple[np.ndarray, dict[int, str] | None]:
     """The uint8 values of a mask that was read as an image, with their names if a key to its colours gives them."""
     pixels = mask.pixels
-    if mask.path and mask.format in ("png", "bmp", "tiff", "gif", "jpeg") and len(pixels) == 1:
+    if mask.path and mask.format in PICTURE_FORMATS and len(pixels) == 1:
         import PIL.Image
+        import PIL.ImageOps
 
         with PIL.Image.open(mask.path) as picture:
+            if mask.turned:
+                PIL.ImageOps.exif_transpose(picture, in_place=True)
             if picture.mode in _COLOUR_MODES:
                 indices = np.asarray(picture)[None] if picture.mode == "P" else None
                 colours = _visible_colours(np.asarray(picture.convert("RGBA")))

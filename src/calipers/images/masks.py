@@ -12,7 +12,7 @@ import numpy as np
 
 from calipers.errors import CalipersError
 from calipers.files import replacing, write_bytes
-from calipers.images.formats import format_of
+from calipers.images.formats import PICTURE_FORMATS, format_of
 from calipers.images.image import Image
 from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
 from calipers.images.mask_grid import on_grid_of
@@ -21,7 +21,7 @@ from calipers.images.reading import damage_reported, read_image
 from calipers.images.stored_data import text_header
 from calipers.tables.reading import name_key
 
-_PNG_MASK_FORMATS = ("png", "jpeg", "tiff", "bmp", "array")
+_PNG_MASK_FORMATS = {*PICTURE_FORMATS, "array"} - {"gif"}
 _NOT_ANATOMY = ("background", "foreground_scribbles", "background_scribbles")
 _SEGMENT_NAME_FIELD = re.compile(r"Segment(\d+)_Name")
 

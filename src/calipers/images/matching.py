@@ -13,11 +13,10 @@ from itertools import product
 from pathlib import Path
 
 from calipers.images.folders import image_files
-from calipers.images.formats import SUFFIXES, image_stem, image_suffix
+from calipers.images.formats import PICTURE_FORMATS, SUFFIXES, image_stem, image_suffix
 from calipers.tables.reading import Row, name_key
 
 FILE_HEADINGS = ("filename", "image", "image name", "image file", "path", "file path", "image path", "name")
-_PICTURE_FORMATS = ("png", "jpeg", "bmp", "tiff")
 _ANY_PICTURE = "picture"
 _MAX_NAMED = 5
 
@@ -155,4 +154,4 @@ def _is_copy(path: Path, original: Path) -> bool:
 
 
 def _is_picture(suffix: str) -> bool:
-    return SUFFIXES.get(suffix) in _PICTURE_FORMATS
+    return SUFFIXES.get(suffix) in PICTURE_FORMATS

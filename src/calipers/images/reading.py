@@ -9,16 +9,15 @@ from importlib import import_module
 from pathlib import Path
 
 from calipers.errors import CalipersError
-from calipers.images.formats import format_of
+from calipers.images.folders import series_folder
+from calipers.images.formats import PICTURE_FORMATS, format_of
 from calipers.images.image import Image
 
 # Modules are imported on first use, because their libraries are slow to load.
 _READERS = {
+    **dict.fromkeys(PICTURE_FORMATS, ("pictures", "read_pages")),
     "png": ("pictures", "read_png"),
     "jpeg": ("pictures", "read_jpeg"),
-    "bmp": ("pictures", "read_pages"),
-    "tiff": ("pictures", "read_pages"),
-    "gif": ("pictures", "read_pages"),
     "video": ("video", "read_video"),
     "nifti": ("volumes", "read_nifti"),
     "nrrd": ("volumes", "read_nrrd"),
@@ -29,20 +28,24 @@ _READERS = {
 
 
 def read_image(path: str | Path) -> Image:
-    """Read a still, a clip, a volume, or a folder that holds one DICOM series. Safe to call from threads.
+    """Read a still, a clip, a volume or a DICOM series. Safe to call from threads.
+
+    Args:
+        path: A file, a folder that holds one series, or one of a folder's several series as `find_inputs` names it.
 
     Raises:
         CalipersError: The input is missing, damaged, too large or not an image. The message names the cause.
     """
     path = Path(path)
-    if not path.exists():
-        raise CalipersError("no such file or folder")
-    if not (path.is_file() or path.is_dir()):
-        raise CalipersError("not an image: it is a pipe or a device")
+    is_series = series_folder(path) is not None
+    if not is_series and not path.is_file():
+        raise CalipersError("not an image: it is a pipe or a device" if path.exists() else "no such file or folder")
     try:
-        name = "dicom series" if path.is_dir() else format_of(path)
+        name = "dicom series" if is_series else format_of(path)
     except OSError as error:
         raise CalipersError(f"the file cannot be opened: {error.strerror}") from error
+    if name not in _READERS:
+        raise CalipersError(f"{name.upper()} pictures are not supported; export it as PNG or JPEG")
     module, function = _READERS[name]
     reader = getattr(import_module(f"calipers.images.{module}"), function)
     with damage_reported(name.upper()):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from calipers.errors import CalipersError
-from calipers.images.calibration import Spacing, same_scale
+from calipers.images.calibration import SingleSize, Spacing, same_scale
 from calipers.images.formats import image_stem
 from calipers.images.image import Image
 from calipers.images.matching import FILE_HEADINGS, FileMatcher
@@ -111,7 +111,7 @@ def spacing_of(row: Row) -> Spacing | None:
     if not all(0 < size <= _MAX_SPACING_MM for size in (x, y)):
         sizes = " and ".join(dict.fromkeys(row[name] for name in columns))
         raise row.error(f"a pixel size must be above 0 and at most {_MAX_SPACING_MM:g} mm, not {sizes}")
-    return x, y
+    return (x, y) if columns == pair else SingleSize(x, y)
 
 
 def _stem(name: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
 from isal import isal_zlib
@@ -38,6 +38,14 @@ def data_file(path: Path, header: bytes) -> Path | None:
         return path
     data = path.parent / os.fsdecode(named[1])
     return data if data.is_file() else None
+
+
+def check_data_present(path: Path, header: bytes) -> None:
+    """Name the data file that a header needs and lacks. A list or a pattern of files is left to ITK."""
+    named = _DATA_FILE.search(header)
+    if named and not data_file(path, header) and b"%" not in named[1] and not named[1].startswith(b"LIST"):
+        name = PureWindowsPath(os.fsdecode(named[1])).name
+        raise CalipersError(f"its pixels are in {name}, which is missing: copy it beside this header")
 
 
 def inflated_data_bytes(path: Path, header: bytes, most_bytes: int) -> int | None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +17,19 @@ from calipers.images.calibration import Calibration, calibration_of_grid
 from calipers.images.grey import rgb_to_grey
 from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, stack_frames, voxel_sizes
 from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
-from calipers.images.stored_data import GZIP_START, inflated_data_bytes, text_header
+from calipers.images.stored_data import GZIP_START, check_data_present, inflated_data_bytes, text_header
 
-_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
-_MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001}
+_UNIT_SPELLINGS = {
+    1000.0: "m meter metre",
+    25.4: "in inch inche",
+    10.0: "cm centimeter centimetre",
+    1.0: "mm millimeter millimetre unknown ??? ?",
+    0.001: "um µm μm micron micrometer micrometre",
+    1e-6: "nm nanometer nanometre",
+}
+_MM_PER_UNIT = {"": 1.0} | {unit: mm for mm, units in _UNIT_SPELLINGS.items() for unit in units.split()}
+_MS_PER_UNIT = {"s": 1000.0, "sec": 1000.0, "second": 1000.0, "ms": 1.0, "msec": 1.0, "usec": 0.001}
+_UNITS_FIELD = re.compile(r"^(space ?units:|units:|DistanceUnits *=)(.*)", re.MULTILINE | re.IGNORECASE)
 _NRRD_TYPES = {"float32": "float", "float64": "double"}
 _TRAILING_BYTES = 65_536
 
@@ -51,8 +63,8 @@ def _nifti_image(header: Any, stored: Any) -> Image:
     space_unit, time_unit = header.get_xyzt_units()
     oriented = bool(header["sform_code"] or header["qform_code"])
     affine = header.get_best_affine() if oriented else LPS_TO_RAS * [*header["pixdim"][1:4], 1]
-    affine[:3] *= _MM_PER_UNIT.get(space_unit, 1.0)
-    image = _on_grid(frames, affine, oriented)
+    image = _on_grid(frames, affine, oriented, [space_unit] * 3)
+    image.affine[:3] *= _MM_PER_UNIT[space_unit]  # as ITK does for NIfTI, and for no other format
     frame_ms = float(header["pixdim"][4])
     if times > 1 and time_unit in _MS_PER_UNIT and frame_ms > 0 and frame_ms != 1:
         image = replace(image, frame_times_ms=np.arange(times) * frame_ms * _MS_PER_UNIT[time_unit])
@@ -103,10 +115,12 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
 
     header = text_header(path)
     check_bytes("the header", len(header), MAX_HEADER_BYTES)
+    check_data_present(path, header)
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
-    reader.ReadImageInformation()
+    with _itk_fault("its header is damaged or truncated"):
+        reader.ReadImageInformation()
     channels = reader.GetNumberOfComponents()
     sizes: list[int] = [*reader.GetSize(), 1]
     (columns, rows, slices), times = sizes[:3], sizes[3:]
@@ -118,14 +132,39 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
     value_count = int(np.prod(sizes)) * reader.GetNumberOfComponents()
     stored_bytes = inflated_data_bytes(path, header, np.dtype(float).itemsize * value_count + MAX_HEADER_BYTES)
 
-    data = SimpleITK.GetArrayFromImage(reader.Execute())
+    with _itk_fault("its pixel data is damaged or truncated"):
+        data = SimpleITK.GetArrayFromImage(reader.Execute())
     if image_io == "MetaImageIO" and stored_bytes is not None and stored_bytes < data.nbytes:  # NRRD checks this
         raise CalipersError("the file is truncated: it holds fewer pixels than its header says")
     if frames_as_channels:
         data = np.moveaxis(data, -1, 0)
     elif channels > 1:
         data = rgb_to_grey(data)
-    return _on_grid(data.reshape(-1, rows, columns), itk_affine(reader), oriented=True)
+    affine = itk_affine(reader)
+    return _on_grid(data.reshape(-1, rows, columns), affine, True, _axis_units(header, affine, reader.GetDimension()))
+
+
+@contextmanager
+def _itk_fault(cause: str) -> Iterator[None]:
+    """ITK's own message is a trace of its source files, with the image's whole path."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise CalipersError(cause) from error
+
+
+def _axis_units(header: bytes, affine: np.ndarray, dimensions: int) -> list[str]:
+    """The units that a NRRD or MetaImage header declares along the columns, rows and slices. ITK ignores them."""
+    field = _UNITS_FIELD.search(header.decode(errors="replace"))
+    if field is None:
+        return [""] * 3
+    units = re.findall(r'"(.*?)"', field[2]) or field[2].split() or [""]
+    if len(units) > dimensions:  # an axis of colours has an empty one
+        units = [unit for unit in units if unit] or [""]
+    units += units[-1:] * 2
+    if field[1].lower().startswith("space"):  # these are the patient's axes, and not the array's
+        return [units[axis] for axis in np.abs(affine[:3, :3]).argmax(axis=0)]
+    return units[:3]
 
 
 def itk_affine(grid: Any) -> np.ndarray:
@@ -166,10 +205,20 @@ def _check_axes(columns: int, rows: int, slices: int, times: int, channels: int)
     check_size(slices * times, rows, columns)
 
 
-def _on_grid(frames: np.ndarray, affine: np.ndarray, oriented: bool) -> Image:
+def _on_grid(frames: np.ndarray, affine: np.ndarray, oriented: bool, units: list[str]) -> Image:
+    """Pixels with the calibration that `affine` gives, in the `units` of its columns, rows and slices."""
     pixels = plain_pixels(frames)
     if not np.isfinite(affine).all() or np.linalg.det(affine[:3, :3]) == 0:
         return Image(pixels, calibration=Calibration.unknown("the header's geometry is invalid"))
-    calibration = calibration_of_grid(affine, len(pixels))
-    slice_spacing_mm = float(voxel_sizes(affine)[2]) if len(pixels) > 1 and calibration.spacing_mm else None
-    return Image(pixels, affine, calibration, slice_spacing_mm=slice_spacing_mm, oriented=oriented)
+    x, y, z = map(float, voxel_sizes(affine))
+    image = Image(pixels, affine, oriented=oriented)
+    if len(pixels) > 1 and units[2] in _MS_PER_UNIT:
+        image = replace(image, frame_times_ms=np.arange(len(pixels)) * z * _MS_PER_UNIT[units[2]])
+    x_unit_mm, y_unit_mm, z_unit_mm = (_MM_PER_UNIT.get(unit.lower().removesuffix("s") or unit) for unit in units)
+    if x_unit_mm is None or y_unit_mm is None:
+        why = f"the header's pixel size is in {units[0 if x_unit_mm is None else 1]!r}, which is not a length"
+        return replace(image, calibration=Calibration.unknown(why), pixel_aspect=x / y)
+    calibration = calibration_of_grid(affine, len(pixels), (x_unit_mm, y_unit_mm))
+    if calibration.spacing_mm and z_unit_mm and len(pixels) > 1 and image.frame_times_ms is None:
+        image = replace(image, slice_spacing_mm=z * z_unit_mm)
+    return replace(image, calibration=calibration)

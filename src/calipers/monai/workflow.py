@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from calipers.bundles.weights import load_weights, read_weights
 from calipers.errors import CalipersError
 from calipers.evaluation.comparison import evaluate_models, format_comparison
 from calipers.outputs.saving import parse_save
+from calipers.outputs.summary import passed_over_lines
 from calipers.tasks import get_task
 from calipers.upstream import running_workflow
 
@@ -41,7 +43,11 @@ def load_trained(network: nn.Module, bundle_root: str) -> None:
 
 def input_items(task: str, dataset_dir: str, output_dir: str) -> list[dict[str, str]]:
     """The `data` of a MONAI dataset: one `image` path for each input under `dataset_dir`."""
-    return [{"image": str(path)} for path in list_inputs(get_task(task), [str(dataset_dir)], Path(str(output_dir)))]
+    passed_over: Counter[str] = Counter()
+    paths = list_inputs(get_task(task), [str(dataset_dir)], Path(str(output_dir)), passed_over)
+    for line in passed_over_lines(passed_over):
+        print(line)
+    return [{"image": str(path)} for path in paths]
 
 
 class BatchEvaluator:

@@ -12,6 +12,12 @@ from calipers.outputs import saving
 ROWS_SHOWN = 12
 
 
+def passed_over_lines(passed_over: Counter[str]) -> list[str]:
+    """A sentence that counts what a search of folders left out, if there was anything."""
+    kinds = ", ".join(f"{kind} ({count})" for kind, count in passed_over.most_common())
+    return [f"Passed over: {kinds}"] if kinds else []
+
+
 @dataclass
 class Tally:
     """How many of a table's rows have each status, and the first few in words."""
@@ -39,6 +45,7 @@ class Summary:
 
     Attributes:
         remarks: How many files each remark, such as "in no exam", is true of.
+        passed_over: How many things of each kind a search of folders left out.
         unsaved: The files with an output that could not be written.
         resumed: The files that an earlier run had finished.
         outputs: Paths by their titles, such as "Report".
@@ -48,6 +55,7 @@ class Summary:
     files: Tally = field(default_factory=Tally)
     exams: Tally = field(default_factory=Tally)
     remarks: Counter[str] = field(default_factory=Counter)
+    passed_over: Counter[str] = field(default_factory=Counter)
     unsaved: int = 0
     resumed: int = 0
     devices: set[str] = field(default_factory=set)
@@ -63,7 +71,7 @@ class Summary:
         lines = [str(self.files), *(f"{count} {words}" for words, count in remarks.items() if count)]
         if total := self.exams.statuses.total():
             lines.append(f"{total} {'exam' if total == 1 else 'exams'}: {self.exams}")
-        return lines
+        return lines + passed_over_lines(self.passed_over)
 
     def __str__(self) -> str:
         facts = {

@@ -11,6 +11,8 @@ from calipers.transforms.vessel_branches import SHORTEST_BRANCH_MM
 
 SIMULATION_ONLY = "the model has seen only simulated scans, so its contours are a starting point for annotation"
 COARSE_PIXEL_MM = 1.0
+USUAL_PIXEL_MM = (0.15, 1.2)
+NARROW_SCAN_MM = 50
 STEEP_DEG = 45
 NOTABLE_MM = 2.0  # A fault over a shorter stretch hardly moves a side's figures.
 
@@ -27,6 +29,17 @@ def model_doubts(carotids: dict[str, Carotid], frame: AxialFrame, settings: Sett
         if reached[side] < 0.7 * max(reached.values()) or reached[side] < 0.3 * len(frame.volume.voxels):
             doubts.append(f"the {side} artery was followed through only part of the scan")
     return doubts + geometry_doubts(carotids, frame)
+
+
+def scale_doubt(frame: AxialFrame) -> str:
+    """Why the scan's spacing may have hidden its arteries, which are known by their size; empty if it is likely."""
+    if not frame.calibrated:
+        why = frame.image.calibration.source
+        return f"the scan's spacing is unknown ({why}), and the search depends on it: give it with --spacing"
+    pixel_mm, width_mm = max(frame.spacing_mm[1:]), frame.volume.extent_mm[1:].max()
+    if not USUAL_PIXEL_MM[0] <= pixel_mm <= USUAL_PIXEL_MM[1] or width_mm < NARROW_SCAN_MM:
+        return f"a spacing of {pixel_mm:.3g} mm makes the scan {width_mm:.0f} mm wide: check it and its units"
+    return ""
 
 
 def geometry_doubts(carotids: dict[str, Carotid], frame: AxialFrame) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from calipers.core.task import Pipeline
 from calipers.errors import CalipersError
 from calipers.images import Image
-from calipers.tasks.carotid_wall.checks import model_doubts
+from calipers.tasks.carotid_wall.checks import model_doubts, scale_doubt
 from calipers.tasks.carotid_wall.following import Follower, prepared_volume
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.inferer import CarotidInferer
@@ -49,7 +49,8 @@ def find_and_measure(image: Image, model: Model) -> CarotidResult:
     lumens = LumenMap(volume, model.predict, model.inferer.locator)
     arteries = find_carotids(lumens, volume, model)
     if not arteries:
-        return CarotidResult.of(frame, {}, ["no carotid artery was found; if one is there, give a seed in its lumen"])
+        advice = scale_doubt(frame) or "if one is there, give a seed in its lumen"
+        return CarotidResult.of(frame, {}, ["no carotid artery was found", advice])
     other_x = lumens.other_carotid_x(mean_x(arteries[0]), settings) if len(arteries) == 1 else None
     carotids = measure_sides(frame, arteries, other_x)
     lone = [f"only one artery was found, and taken for the {side}" for side in carotids if len(carotids) == 1]
@@ -78,7 +79,7 @@ def follow_seeds(image: Image, model: Model, seeds: Sequence[Seed]) -> CarotidRe
         chains += [chain for chain in followed if not _repeats(chain, chains)]
         missed += [] if followed else [f"there is no artery at {name}"]
     if not chains:
-        return CarotidResult.of(frame, {}, missed)
+        return CarotidResult.of(frame, {}, [*missed, *filter(None, [scale_doubt(frame)])])
     arteries = group_by_side(chains, settings.least_apart_mm)
     other_x = None
     if len(arteries) == 1:

@@ -36,7 +36,7 @@ def measure_outline(image: Image, mask: np.ndarray) -> HeadResult:
 def measure_ellipse(image: Image, ellipse: Ellipse, frame: int = 0, **beliefs: Any) -> HeadResult:
     """Every measurement of an ellipse in the image's pixels, not yet checked. `beliefs` are the networks' fields."""
     calibration = image.calibration_at(ellipse.points(32))
-    physical = ellipse.scaled(calibration.spacing_mm or 1.0)
+    physical = ellipse.scaled(calibration.spacing_mm or image.pixel_shape)
     in_mm: dict[str, Any] = {}
     if calibration.spacing_mm:
         hc_mm = physical.perimeter
