@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def _combine(exam: Exam) -> HeadExam:
     if _spread(used) > _MAX_SPREAD:  # the middle of two different heads is neither's size
         return HeadExam(age_days=exam.age_days).doubted(disagreement)
 
-    sizes = {name: _median([getattr(file.result, name) for file in used]) for name in _SIZES}
+    sizes: dict[str, Any] = {name: _median([getattr(file.result, name) for file in used]) for name in _SIZES}
     z_score = None if exam.age_days is None else growth.hc_z_score(sizes["hc_mm"], exam.age_days)
     result = HeadExam(
         files=tuple(file.result.file for file in used),
