@@ -89,6 +89,22 @@ def test_a_head_keeps_its_shape_in_pixels_that_are_not_square(tmp_path, head):
     assert "not square" in row["reason"]
 
 
+def test_a_spacing_that_the_pixels_shape_contradicts_is_for_review(tmp_path, head):
+    path = write_ultrasound(tmp_path / "a.dcm", cv2.resize(head, (448, 400), interpolation=cv2.INTER_AREA), 1)
+    edit(path, "SequenceOfUltrasoundRegions", PixelAspectRatio=[4, 5], PixelSpacing=[0.2, 0.25])
+    result = calipers.measure("fetal-head", path)
+    assert (result.status, result.hc_mm) == ("ok", HC_MM)
+    result = calipers.measure("fetal-head", edit(path, PixelSpacing=[0.2, 0.2]))
+    assert result.status == "review"
+    assert "disagree" in result.reason
+
+
+def test_one_size_for_narrow_pixels_is_their_height(tmp_path, heart):
+    stretched = np.stack([cv2.resize(frame, (512, 304)) for frame in heart])
+    result = calipers.measure("left-ventricle", write_video(tmp_path / "a.mp4", stretched, aspect=0.75), spacing_mm=0.7)
+    assert (result.status, result.edv_ml) == ("review", EDV_ML)
+
+
 def test_a_deep_head_with_white_text_is_measured(head):
     text = cv2.putText(np.zeros_like(head), "GA 20w0d", (5, 25), 0, 0.7, 255, 2, cv2.LINE_AA)
     deep = np.maximum(head.astype(np.uint16) * 16, text.astype(np.uint16) * 257)
@@ -139,8 +155,9 @@ def test_a_neck_that_is_declined_for_its_spacing_says_so(neck, spacing_mm):
     assert "spacing" in result.reason
 
 
-def test_a_print_resolution_gives_no_millimetres(tmp_path, head):
-    PIL.Image.fromarray(head).save(tmp_path / "a.jpg", dpi=(150, 150), quality=95)
+@pytest.mark.parametrize("dpi", [150, 133, 326])
+def test_a_print_resolution_gives_no_millimetres(tmp_path, head, dpi):
+    PIL.Image.fromarray(head).save(tmp_path / "a.jpg", dpi=(dpi, dpi), quality=95)
     SimpleITK.WriteImage(SimpleITK.ReadImage(tmp_path / "a.jpg"), tmp_path / "a.nii.gz")
     result = calipers.measure("fetal-head", tmp_path / "a.nii.gz")
     assert (result.hc_mm, result.cephalic_index) == (None, CEPHALIC_INDEX)

@@ -148,7 +148,7 @@ def test_pixels_keep_their_shape_without_a_calibration(dataset, reread):
     image = reread(dataset)
     assert (image.calibration.spacing_mm, image.pixel_shape) == (None, (0.75, 1))
     one, both = (image.with_spacing(size_mm, "given").calibration for size_mm in (0.3, (0.3, 0.5)))
-    assert one.spacing_mm == pytest.approx((0.3, 0.4))
+    assert one.spacing_mm == pytest.approx((0.225, 0.3))
     assert "not square" in one.doubt
     assert (both.spacing_mm, both.doubt) == ((0.3, 0.5), "")
 

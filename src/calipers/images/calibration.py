@@ -33,9 +33,11 @@ _STORED_PRINT_SIZES_MM = np.concatenate(
         10 / np.round(np.array([72, 96, 150, 300, 600]) / 2.54),
     ]
 )
-_PRINT_SIZES_MM = np.concatenate(
-    [np.round(25.4 / _USUAL_DPI, 4), *(np.round(_STORED_PRINT_SIZES_MM, decimals) for decimals in (5, 6, 7, 15))]
-)
+_ROUNDED_PRINT_SIZES_MM = [np.round(_STORED_PRINT_SIZES_MM, decimals) for decimals in (5, 6, 7, 15)]
+_WHOLE_DPI = np.arange(50, 2401)
+# An unusual resolution is known only by its full precision. Multiples of 127 give round sizes, such as 0.1 and 0.2.
+_EXACT_PRINT_SIZES_MM = 25.4 / _WHOLE_DPI[_WHOLE_DPI % 127 > 0]
+_PRINT_SIZES_MM = np.concatenate([np.round(25.4 / _USUAL_DPI, 4), *_ROUNDED_PRINT_SIZES_MM, _EXACT_PRINT_SIZES_MM])
 _PRINT_TOLERANCE = 2e-7  # a float32's rounding; any wider would catch scanners' own sizes
 
 
@@ -101,12 +103,12 @@ def filled_in(spacing: Spacing) -> str:
 
 
 def given_calibration(spacing_mm: ArrayLike, source: str, pixel_aspect: float) -> Calibration:
-    """A user's pixel size. One number for pixels that are not square is their shorter side, as a player shows them."""
+    """A user's pixel size. One number for pixels that are not square is their height, which players keep."""
     x_mm, y_mm = as_spacing(spacing_mm)
     is_single = np.size(spacing_mm) == 1 or isinstance(spacing_mm, SingleSize)
     if not is_single or abs(pixel_aspect - 1) < _SQUARE_TOLERANCE:
         return Calibration((x_mm, y_mm), source)
-    x_mm, y_mm = x_mm * max(pixel_aspect, 1), y_mm / min(pixel_aspect, 1)
+    x_mm = y_mm * pixel_aspect
     doubt = (
         f"the file's pixels are not square (aspect ratio {pixel_aspect:.3g}), so the one pixel size was taken as "
         f"{x_mm:.4g} wide and {y_mm:.4g} high: give both to confirm it"

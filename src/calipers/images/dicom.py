@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from calipers.images import dicom_tags as tags
-from calipers.images.calibration import Calibration, Region, filled_in, same_scale, shared_calibration
+from calipers.images.calibration import Calibration, Region, Spacing, filled_in, same_scale, shared_calibration
 from calipers.images.dicom_geometry import affine_of, pixel_spacing, plane_of, stack_planes, stated_slice_spacing
 from calipers.images.dicom_pixels import frame_shape, read_grey_frames
 from calipers.images.exam_header import study_of
@@ -25,6 +25,7 @@ _BOUNDS = ("RegionLocationMinX0", "RegionLocationMinY0", "RegionLocationMaxX1", 
 _REGION_OVERSHOOT = 1.02
 # Regions that end this far short of both far edges may describe the picture before it was enlarged.
 _REGION_SHORTFALL = 0.98
+_ASPECT_TOLERANCE = 0.02
 _MARGIN_PX = (3, 9)
 _DARK_LEVEL = 4
 _SHARE_THAT_SPILLS = 0.15
@@ -91,7 +92,14 @@ def _calibration(dataset: Dataset, frame: np.ndarray, placed: bool) -> tuple[Cal
     scanned = placed and tags.text(dataset, "Modality") not in ("US", "OT", "")
     if not scanned and (why := filled_in(spacing_mm)):
         return Calibration.unknown(why), ()
-    return Calibration(spacing_mm, "pixel spacing"), ()
+    return Calibration(spacing_mm, "pixel spacing", _doubt_of_shape(dataset, spacing_mm)), ()
+
+
+def _doubt_of_shape(dataset: Dataset, spacing_mm: Spacing) -> str:
+    aspect = _pixel_aspect(dataset) or 1.0  # 1:1 is filled in by default, and says nothing
+    if aspect == 1 or abs(spacing_mm[0] / spacing_mm[1] / aspect - 1) < _ASPECT_TOLERANCE:
+        return ""
+    return "the header's PixelSpacing and PixelAspectRatio disagree: give the pixel's width and height"
 
 
 def _was_enlarged(frame: np.ndarray, listed: list[Dataset]) -> bool:
