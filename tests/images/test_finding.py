@@ -84,6 +84,29 @@ def test_each_volume_of_a_series_is_an_input(export, add, clip, tags):
     assert_volumes(search(export)[0], [clip + index for index in range(len(tags))])
 
 
+def test_a_series_that_is_spread_over_folders_is_one_input(export, add, clip):
+    volume = np.concatenate([clip, clip + 1])
+    for index, path in enumerate(add(volume, SeriesNumber=4)):
+        (export / "AB"[index % 2]).mkdir(exist_ok=True)
+        path.rename(export / "AB"[index % 2] / path.name)
+    for path in add(clip + 2, SeriesNumber=5):
+        path.rename(export / "B" / path.name)
+    spread, other = search(export)[0]
+    assert (spread.parent, other.parent, len(source_files(spread))) == (export, export / "B", len(volume))
+    assert_volumes([spread, other], [volume, clip + 2])
+
+
+@pytest.mark.parametrize("shift_mm", [0, 40])
+def test_scans_that_were_given_one_uid_are_not_joined(export, add, clip, shift_mm):
+    for index, name in enumerate("AB"):
+        affine = AXIAL.copy()
+        affine[2, 3] = index * shift_mm
+        (export / name).mkdir()
+        for path in add(clip + index, affine, SeriesInstanceUID="1.2.3", PatientID="ANONYMOUS"):
+            path.rename(export / name / path.name)
+    assert search(export)[0] == [export / "A", export / "B"]
+
+
 def test_slices_that_were_acquired_in_turns_are_one_volume(export, add, clip):
     for index, path in enumerate(add(np.concatenate([clip, clip]))):
         dataset = pydicom.dcmread(path)

@@ -14,8 +14,9 @@ from calipers.images import dicom_tags as tags
 from calipers.images.calibration import same_scale
 from calipers.images.dicom import described
 from calipers.images.dicom_geometry import affine_of, pixel_spacing, stack_planes, stated_slice_spacing
+from calipers.images.dicom_parts import named_series
 from calipers.images.dicom_pixels import frame_shape, read_grey_frames
-from calipers.images.dicom_sorting import DicomFile, named_series, sort_files
+from calipers.images.dicom_sorting import DicomFile, sort_files
 from calipers.images.folders import image_files
 from calipers.images.formats import is_dicom
 from calipers.images.image import Image, stack_frames

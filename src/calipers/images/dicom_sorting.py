@@ -13,12 +13,9 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
-from calipers.errors import CalipersError
 from calipers.images import dicom_tags as tags
 from calipers.images.dicom_geometry import DIRECTION_TOLERANCE, Plane, plane_of
 from calipers.images.dicom_pixels import frame_shape, is_non_image_object, storage_class
-from calipers.images.folders import image_files, series_folder
-from calipers.images.formats import is_dicom
 
 NOT_IMAGES = "DICOM files that are not images"
 _LOCALISERS = "DICOM localisers and single views"
@@ -78,15 +75,6 @@ class SortedFolder:
 def sort_folder(files: Sequence[Path]) -> SortedFolder:
     """`sort_files` for paths. It is remembered until one of them changes, since each series asks again."""
     return _sort_stamped(tuple((path, _stamp(path)) for path in files))
-
-
-def named_series(path: Path) -> list[Path]:
-    """The slices of one series, named as `find_inputs` names it in a folder that holds several."""
-    folder = series_folder(path)
-    series = sort_folder(list(filter(is_dicom, image_files(folder)))).series if folder else {}
-    if path.name not in series:
-        raise CalipersError(f"the folder has no such series; it has {', '.join(series) or 'none'}")
-    return series[path.name]
 
 
 def sort_files(files: Sequence[DicomFile]) -> SortedFolder:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from calipers.errors import CalipersError
@@ -37,6 +37,7 @@ def find_inputs(
             DICOMDIR files, which are searched to any depth.
         series: Whether DICOM slices make volumes. A folder's only series is named by the folder. Each of several has
             a name of its own in it, such as export/series-5-3fa9c1d0, which `read_image` takes though no file has it.
+            So has a series that is spread over neighbouring folders, in the folder above them.
         skip: Folders to leave out.
         passed_over: Is given the count of each kind of thing that was left out, and might have been an image.
 
@@ -61,7 +62,7 @@ def source_files(path: Path) -> list[Path]:
     if path.is_dir():
         return folders.image_files(path)
     if folders.series_folder(path):
-        from calipers.images.dicom_sorting import named_series
+        from calipers.images.dicom_parts import named_series
 
         try:
             return named_series(path)
@@ -86,18 +87,31 @@ class _Search:
         self.series = series
         self.skipped = skipped
         self.passed_over: Counter[str] = Counter()
+        # By the name that a series would have if it were spread over folders: each folder's input, and its slices.
+        self._parts: dict[Path, dict[Path, list[Path]]] = defaultdict(dict)
 
-    def inputs_under(self, root: Path) -> Iterator[tuple[Path, str]]:
+    def inputs_under(self, root: Path) -> Iterable[tuple[Path, str]]:
         """Each input, with the path of its first file once links are followed."""
         if root.resolve() in self.skipped:
-            return
+            return []
+        found = {}
+        self._parts.clear()
         for folder, files in folders.walk(root, self._enters):
             self.skipped.add(real_folder := folder.resolve())
             if files is None:
-                yield folder, str(real_folder)  # reading it gives the error
+                found[folder] = str(real_folder)  # reading it gives the error
                 continue
             for path, file in self._inputs_in(folder, files).items():
-                yield path, os.path.realpath(file) if file.is_symlink() else str(real_folder / file.name)
+                found[path] = os.path.realpath(file) if file.is_symlink() else str(real_folder / file.name)
+        wholes = self._wholes() if self._parts else {}
+        return {wholes.get(path, path): real for path, real in found.items()}.items()
+
+    def _wholes(self) -> dict[Path, Path]:
+        """For each input that is only part of a series, that series' name."""
+        from calipers.images.dicom_parts import are_parts_of_one
+
+        spread = {name: parts for name, parts in self._parts.items() if are_parts_of_one(list(parts.values()))}
+        return {path: name for name, parts in spread.items() for path in parts}
 
     def _enters(self, folder: Path) -> bool:
         if folder.resolve() in self.skipped:
@@ -131,7 +145,11 @@ class _Search:
             self.passed_over["pictures beside DICOM slices"] += len(pictures)
             left_out |= pictures
         names = sorted(found.series, key=folders.natural_key)
-        volumes = {folder / name if len(names) > 1 else folder: found.series[name][0] for name in names}
+        volumes = {}
+        for name in names:
+            path = folder / name if len(names) > 1 else folder
+            volumes[path] = found.series[name][0]
+            self._parts[folder.parent / name][path] = found.series[name]
         return volumes | {path: path for path in images if path not in left_out}
 
     def _is_no_image(self, path: Path) -> bool:
