@@ -71,9 +71,10 @@ def measure_exams(
         raise CalipersError("give `out`, the folder to write to, with `save` or `cluster`")
     if save is None:
         save = "none" if out is None else DEFAULT_SAVE
-    named = [inputs] if isinstance(inputs, (str, PathLike)) else inputs
+    named = [Path(each) for each in ([inputs] if isinstance(inputs, (str, PathLike)) else inputs)]
     with TemporaryDirectory(prefix="calipers-") as scratch:
         settings = Settings(
+            named=named,
             out=Path(scratch if out is None else out),
             save=parse_save(save, chosen),
             spacing_mm=spacing_mm,
@@ -84,6 +85,6 @@ def measure_exams(
             device=device,
             cluster=cluster,
         )
-        paths = list_inputs(chosen, [Path(each) for each in named], settings.out, settings.passed_over)
+        paths = list_inputs(chosen, named, settings.out, settings.passed_over)
         with open_batch(chosen, chosen.bundle(model), paths, settings) as (_, batch):
             return MeasuredExams([restored(chosen, outcome) for _, outcome in batch.files()], [*batch.results()])

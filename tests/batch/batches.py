@@ -5,6 +5,10 @@ import subprocess
 import sys
 import time
 
+import cv2
+import numpy as np
+import PIL.Image
+
 from calipers.cli import main
 from calipers.samples import sample_folder
 
@@ -64,6 +68,52 @@ def cohort(folder, count):
         source = [HEAD, HEAD_DICOM, HEAD, TRUNK, None][number % 5]
         (folder / f"{number}{(source or HEAD).suffix}").write_bytes(source.read_bytes() if source else b"text")
     return folder
+
+
+def patient(path, number):
+    """A synthetic head whose size and bytes are its own, on the sample's grid."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    zoom = cv2.getRotationMatrix2D((280, 200), 0, 1 - 0.02 * (number % 12))
+    picture = cv2.warpAffine(cv2.imread(str(HEAD), 0), zoom, (560, 400))
+    picture[0, :2] = divmod(number, 256)
+    PIL.Image.fromarray(picture).save(path)
+    return path
+
+
+def oval(width_px):
+    """A mask on that grid, 1.25 times as wide as it is high."""
+    rows, columns = np.mgrid[:400, :560]
+    return (np.hypot(columns - 280, 1.25 * (rows - 200)) <= width_px / 2).astype(np.uint8)
+
+
+def oval_px(width_px):
+    """Its circumference, by Ramanujan's formula."""
+    a, b = width_px / 2, width_px / 2.5
+    return np.pi * (3 * (a + b) - np.sqrt((3 * a + b) * (a + 3 * b)))
+
+
+def draw(path, width_px=200):
+    """Save an oval as a person's tool would, and return the file's bytes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".png":
+        PIL.Image.fromarray(oval(width_px)).save(path)
+    else:
+        import SimpleITK
+
+        mask = SimpleITK.GetImageFromArray(oval(width_px)[None])
+        if path.name.endswith(".seg.nrrd"):
+            for field, value in {"Name": "Segment_1", "Layer": "0", "LabelValue": "1"}.items():
+                mask.SetMetaData(f"Segment0_{field}", value)
+        SimpleITK.WriteImage(mask, str(path), True)
+    return path.read_bytes()
+
+
+def draw_at_same_size(path, width_px=200):
+    size = path.stat().st_size
+    PIL.Image.fromarray(oval(width_px)).save(path, optimize=True)
+    path.write_bytes(path.read_bytes().ljust(size, b"\0"))
+    assert path.stat().st_size == size
+    return path.read_bytes()
 
 
 def wait_until(condition, seconds=60):

@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import sys
-from pathlib import Path
 
 import cv2
 import psutil
@@ -10,9 +9,8 @@ import pytest
 from batches import HEAD, HEARTS, TRUNK, cohort, exam_rows, files, measure, rows, start, wait_until, written_at
 
 from calipers.batch import run as batch
-from calipers.batch.journal import JOURNAL_NAME, open_journal
+from calipers.batch.journal import open_journal
 from calipers.bundles.bundle import SHIPPED_FOLDER
-from calipers.images.names import unique_stems
 
 EVERYTHING = ("--save", "mask,overlay,json,report")
 
@@ -127,7 +125,7 @@ def test_another_version_measures_again(scan, tmp_path, monkeypatch, capsys):
     assert "already done" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", ["masks/scan.png", "report-figures/scan.json", "report.html", "results.csv"])
+@pytest.mark.parametrize("name", ["overlays/scan.jpg", "report-figures/scan.json", "report.html", "results.csv"])
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 9)])
 def test_a_deleted_or_cut_output_comes_back(scan, tmp_path, name, damage):
     measure(tmp_path / "out", scan, *EVERYTHING)
@@ -153,15 +151,6 @@ def test_an_error_keeps_no_files_and_is_tried_again(scan, tmp_path, monkeypatch)
     assert (measure(tmp_path / "out", scan), rows(tmp_path / "out")[0]["status"]) == (0, "ok")
 
 
-def test_a_folder_without_a_journal_is_refused_and_left_whole(scan, tmp_path, capsys):
-    out = tmp_path / "out"
-    measure(out, scan)
-    (out / JOURNAL_NAME).unlink()
-    before = files(out)
-    assert (measure(out, scan), files(out)) == (2, before)
-    assert "no record of writing" in capsys.readouterr().err
-
-
 def test_the_owner_s_files_stay_beside_ours(scan, tmp_path):
     out = tmp_path / "out"
     measure(out, scan)
@@ -174,38 +163,16 @@ def test_the_owner_s_files_stay_beside_ours(scan, tmp_path):
     assert (rows(out)[0]["status"], set(files(out))) == ("declined", {"results.csv", *own})
 
 
-def test_a_corrected_mask_outlasts_a_run_that_saves_no_masks(scan, tmp_path):
-    out = tmp_path / "out"
-    measure(out, scan)
-    (out / "masks/scan.png").write_text("corrected")
-    measure(out, scan, "--save", "report", "--spacing", "0.2")
-    assert (out / "masks/scan.png").read_text() == "corrected"
-
-
 def test_a_second_run_at_once_is_refused(scan, tmp_path):
     measure(tmp_path / "out", scan)
     whole = files(tmp_path / "out")
-    with open_journal(tmp_path / "out"):
+    with open_journal(tmp_path / "out", "fetal-head"):
         _, errors = start(tmp_path / "out", scan, "--spacing", "0.3").communicate()
     assert "another run is writing" in errors
     assert files(tmp_path / "out") == whole
-
-
-def test_a_damaged_journal_is_named(scan, tmp_path, capsys):
-    measure(tmp_path / "out", scan)
-    (tmp_path / "out" / JOURNAL_NAME).write_text("text " * 1000)
-    assert measure(tmp_path / "out", scan) == 2
-    assert f"{JOURNAL_NAME} is damaged" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a name that ends in dots")
 def test_a_name_of_dots_stays_inside_its_folder(tmp_path):
     measure(tmp_path / "out", shutil.copyfile(HEAD, tmp_path / "...png"))
     assert rows(tmp_path / "out")[0]["mask"] == "masks/image.png"
-
-
-@pytest.mark.parametrize("names", [["a", "a_thickness", "A", "a-2"], ["a_thickness", "a", "a"]])
-def test_one_case_s_map_never_takes_another_s_name(names):
-    endings = (".png", "_thickness.png")
-    stems = unique_stems([Path(f"{name}.nii") for name in names], endings)
-    assert len({stem.lower() + ending for stem in stems for ending in endings}) == 2 * len(names)

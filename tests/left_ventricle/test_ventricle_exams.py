@@ -128,7 +128,7 @@ def clips():
         ("x,a.dcm,", "ok", "", 60),
         ("x,a.dcm,\nx,b.dcm,", "review", "views are unknown", None),
         ("x,scans,\nx,b.dcm,2CH", "ok", "", 40),
-        ("x,a.dcm,4CH\nx,b.dcm,4CH", "review", "only a.dcm counted", 60),
+        ("x,a.dcm,4CH\nx,b.dcm,4CH", "review", "a.dcm counted", 60),
         ("x,a.dcm,4CH\nx,copy.dcm,2CH", "review", "same picture", None),
     ],
 )

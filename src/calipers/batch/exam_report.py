@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from calipers.batch.exam_output import exam_row, headline_of
@@ -18,7 +17,7 @@ _FILES_SHOWN = 4
 def exam_items(exams: Exams, shared: str) -> Iterator[ReportItem]:
     """The exams, without the folders `shared` by all the inputs."""
     for exam in exams.results():
-        names = [Path(file).name for file in exam.files]
+        names = [file.removeprefix(shared) for file in exam.files]
         if len(names) > _FILES_SHOWN:
             names[_FILES_SHOWN:] = [f"and {len(names) - _FILES_SHOWN} more"]
         reason = exam.reason.replace(shared, "") if len(shared) > 1 else exam.reason

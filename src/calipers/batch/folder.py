@@ -3,95 +3,133 @@
 from __future__ import annotations
 
 import os
-import time
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
+from calipers.batch.dispatch import Done
+from calipers.batch.fingerprints import file_fingerprint, mask_file_fingerprint
 from calipers.batch.jobs import Job, Outcome, Plan
-from calipers.batch.journal import Journal
+from calipers.batch.journal import STARTING_AFRESH, Journal
 from calipers.errors import CalipersError
-from calipers.images import read_image
+from calipers.images.names import folded
 from calipers.outputs import saving
 
 _CLAIMED = ("mask", saving.TABLES)  # a run may write these whatever it is asked to save
-_PARTIAL_FILES = f".{'[0-9a-f]' * 8}.*"  # see files.replacing
+_MAX_HEADER_BYTES = 10_000
+_PARTIAL_FILES = f".{'[0-9a-f]' * 8}.*"  # see files.replacing and Plan.staged
 
 
 def check_ownership(plan: Plan, recorded_kinds: Collection[str]) -> None:
-    """Refuse a folder in which a run would replace files that Calipers did not write."""
+    """Refuse a folder in which a run would replace files that Calipers did not write, or wrote for another task."""
     table = plan.out / saving.TABLE_NAME
     if table.exists():
         with table.open("rb") as file:
-            if not b"file,status,reason,".startswith(file.read(19)):
-                raise CalipersError(f"{table} was not written by Calipers, and would be lost; choose another folder")
+            header = file.readline(_MAX_HEADER_BYTES).decode(errors="replace").rstrip()
+        if not "file,status,reason,".startswith(header[:19]):
+            raise CalipersError(f"{table} was not written by Calipers, and would be lost; choose another folder")
+        if not recorded_kinds and saving.measurement_columns(header.split(",")[:-1]).difference(plan.task.columns):
+            raise CalipersError(f"{table} holds results of another task than {plan.task.name}; choose another folder")
     for kind in sorted(plan.save.union(_CLAIMED).difference(recorded_kinds)):
         folder = saving.output_folder(plan.out, kind)
         if folder.is_dir() and any(folder.iterdir()):
-            raise CalipersError(f"{folder} holds files that Calipers has no record of writing; choose another folder")
+            raise CalipersError(f"{folder} holds files that Calipers has no record of writing; {STARTING_AFRESH}")
         if kind == saving.REPORT and (page := plan.out / saving.REPORT_NAME).exists():
             raise CalipersError(f"{page} was not written by Calipers, and would be lost; choose another folder")
 
 
-def pending_jobs(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Job]:
-    """The jobs that no earlier run finished, or whose results or files no longer hold."""
+def pending_jobs(plan: Plan, jobs: Sequence[Job], journal: Journal, masks: Mapping[str, Sequence[str]]) -> list[Job]:
+    """The jobs that no earlier run finished, or whose results or files no longer hold, each with its corrections."""
     pending = []
     for job in jobs:
-        if (outcome := journal.get(job)) is None:
-            pending.append(job)
-        elif not _is_complete(plan, outcome):
-            pending.append(job._replace(killed_worker=outcome.killed_worker))
+        key, earlier = journal.last(job.stem)
+        present = {name: mask_file_fingerprint(f"{plan.out}/{name}") for name in masks.get(folded(job.stem), ())}
+        ours = earlier.files.get("mask", {}) if earlier else {}
+        corrections = {name: content for name, content in present.items() if content != ours.get(name)}
+        if earlier is None:
+            pending.append(job._replace(corrections=corrections))
+        elif key != job.key or corrections != earlier.corrections or not _is_complete(plan, earlier, present):
+            killed_worker = earlier.killed_worker and key == job.key
+            pending.append(job._replace(corrections=corrections, history=earlier.history, killed_worker=killed_worker))
     return pending
 
 
 def clear(plan: Plan, pending: Sequence[Job], journal: Journal) -> None:
     """Remove whatever could pass for this run's output.
 
-    Of the kinds that it does not save, only files go that are recorded as another result's, and are unchanged since.
+    A mask, or a file of a kind that the run does not save, goes only if it is recorded and is unchanged since.
     """
     if not (recorded := journal.kinds()):  # no run has written here
         pending = []
+    journal.add_facts(task=plan.task.name)
     journal.add_kinds(plan.save.union(_CLAIMED))
     if saving.REPORT in recorded:
         (plan.out / saving.REPORT_NAME).unlink(missing_ok=True)
-    stale = []
+    stale = {job.stem for job in pending if not _same_result(job, *journal.last(job.stem))}
+    journal.outdate(job for job in pending if job.stem in stale)
     for job in pending:
-        if earlier := journal.get(job, any_key=True):
-            _set_aside_edited_mask(plan, earlier)
-        if earlier and not journal.get(job):
-            stale.append(job)
-            for path, size in _files(plan, earlier, earlier.files):
-                if _size(path) == size and path.resolve().is_relative_to(plan.out.resolve()):
-                    path.unlink()
+        if earlier := journal.last(job.stem)[1]:
+            _remove_unchanged(plan, earlier, earlier.files if job.stem in stale else plan.save)
         saving.remove_outputs(plan.task, plan.out, (*plan.save, saving.TABLES), job.stem)
-    journal.forget(stale)
 
 
-def sweep(plan: Plan, journal: Journal) -> None:
-    """Remove the hidden files that a killed run or worker was writing."""
-    for folder in (plan.out, *(saving.output_folder(plan.out, kind) for kind in journal.kinds())):
-        for path in folder.glob(_PARTIAL_FILES):
+def record(plan: Plan, done: Done, journal: Journal) -> None:
+    """Put finished jobs in the journal, and only then give their masks their names."""
+    outcomes, masks = [], []
+    for job, outcome in done:
+        key, earlier = journal.last(job.stem)
+        kept = earlier.files if earlier and key == job.key else {}
+        if outcome.status == "error":  # it may have died writing
+            saving.remove_outputs(plan.task, plan.out, (*plan.save, saving.TABLES), job.stem)
+        for name in outcome.files.get("mask", ()):
+            if not os.path.lexists(f"{plan.out}/{name}"):
+                masks.append(name)
+            elif file_fingerprint(plan.out / name) not in kept.get("mask", {}).values():
+                failure = f"{name} was saved by someone else during the run, and is kept; measure again"
+                outcome = replace(outcome, failures=[*outcome.failures, failure])
+        if others := {kind: files for kind, files in kept.items() if kind not in (*plan.save, saving.TABLES)}:
+            outcome = replace(outcome, files=others | outcome.files)
+        outcomes.append((job, outcome))
+    journal.add(outcomes)
+    for name in masks:
+        os.rename(f"{plan.out}/{plan.staged(name)}", f"{plan.out}/{name}")  # noqa: PTH104  # faster
+
+
+@contextmanager
+def swept(plan: Plan, journal: Journal) -> Iterator[None]:
+    """However the block ends, then remove the hidden files that a stopped run or worker was writing."""
+    kinds = plan.save.union(_CLAIMED, journal.kinds())
+    try:
+        yield
+    finally:
+        searches = (saving.output_folder(plan.out, kind).rglob(_PARTIAL_FILES) for kind in kinds)
+        for path in chain(plan.out.glob(_PARTIAL_FILES), *searches):
             path.unlink(missing_ok=True)
 
 
-def _set_aside_edited_mask(plan: Plan, earlier: Outcome) -> None:
-    """Move a mask that has been edited, and is not merely damaged, to a folder of its own before it is replaced."""
-    for path, size in _files(plan, earlier, plan.save & {"mask"}):
-        if _size(path) not in (size, None) and path.parent == saving.output_folder(plan.out, "mask"):
-            with suppress(CalipersError):
-                read_image(path)
-                edited_at = time.strftime("%Y-%m-%d_%H%M%S", time.localtime(path.stat().st_mtime))
-                os.renames(path, path.parent / f"edited_{edited_at}" / path.name)
+def _same_result(job: Job, key: str, earlier: Outcome | None) -> bool:
+    return earlier is not None and key == job.key and job.corrections == earlier.corrections
 
 
-def _is_complete(plan: Plan, outcome: Outcome) -> bool:
+def _remove_unchanged(plan: Plan, earlier: Outcome, kinds: Collection[str]) -> None:
+    for kind in kinds:
+        for name, recorded in earlier.files.get(kind, {}).items():
+            path = plan.out / name
+            is_unchanged = recorded == (file_fingerprint(path) if kind == "mask" else _size(path))
+            if is_unchanged and path.is_relative_to(plan.out) and os.pardir not in Path(name).parts:
+                path.unlink()
+
+
+def _is_complete(plan: Plan, outcome: Outcome, masks: Mapping[str, str]) -> bool:
     if outcome.status == "error" or outcome.failures or not plan.save.issubset(outcome.asked):
         return False
-    return all(_size(path) == size for path, size in _files(plan, outcome, (*plan.save, saving.TABLES)))
-
-
-def _files(plan: Plan, outcome: Outcome, kinds: Collection[str]) -> list[tuple[Path, int]]:
-    return [(plan.out / name, size) for kind in kinds for name, size in outcome.files.get(kind, {}).items()]
+    return all(
+        recorded == (masks.get(name) if kind == "mask" else _size(plan.out / name))
+        for kind in (*plan.save, saving.TABLES)
+        for name, recorded in outcome.files.get(kind, {}).items()
+    )
 
 
 def _size(path: Path) -> int | None:

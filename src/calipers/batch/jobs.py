@@ -6,17 +6,22 @@ import hashlib
 import json
 import threading
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from calipers.batch import upgrade
+from calipers.batch.corrections import History, measure_corrections, misfit, read_corrections
 from calipers.batch.exam_facts import header_facts, read_study
+from calipers.batch.fingerprints import file_fingerprint, files_fingerprint, input_fingerprint, labels_fingerprint
 from calipers.bundles.bundle import Bundle
 from calipers.core.result import MEASURED, Result
 from calipers.core.task import Options, Task
 from calipers.errors import CalipersError
-from calipers.images import read_image, source_files
+from calipers.images import Image, read_image, source_files
+from calipers.images.masks import mask_suffix
 from calipers.images.spacing_table import TABLE_SOURCE
 from calipers.outputs import saving
 from calipers.outputs.faults import describe
@@ -42,10 +47,16 @@ class Plan:
     save: frozenset[str]
     out: Path
     working_folder: Path
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
 
     @property
     def task(self) -> Task:
         return get_task(self.bundle.task)
+
+    def staged(self, name: str) -> str:
+        """Where a mask of that name waits, hidden, until the journal knows it. Any other mask is then a person's."""
+        folder, slash, last = name.rpartition("/")
+        return f"{folder}{slash}.{self.run_id}.{last}"
 
     def model_digest(self) -> str:
         return digest(self.version, self.bundle.name, self.weights_sha256, self.bundle.design_sha256, self.device)
@@ -55,11 +66,12 @@ class Job(NamedTuple):
     """One input.
 
     Attributes:
-        stem: The name of its outputs.
-        key: Changes with anything that could change its result.
+        stem: The start of its outputs' paths, inside each kind's folder.
+        key: Changes with anything that could change its result, but for corrections.
         spacing_mm: A pixel size in place of the file's own.
         fault: Why it cannot be measured, where that is known beforehand.
         killed_worker: Whether it did in an earlier run.
+        corrections: The fingerprints of the masks under its name that Calipers did not write, by their paths.
     """
 
     file: str
@@ -69,6 +81,8 @@ class Job(NamedTuple):
     spacing_mm: float | Sequence[float] | None
     fault: str = ""
     killed_worker: bool = False
+    corrections: Mapping[str, str] = {}
+    history: History = History()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +93,8 @@ class Outcome:
         row: The result's cells in results.csv.
         asked: The kinds of output that were asked for.
         files: By kind, the size of each file that was written, by its path inside the output folder.
+            A mask has its fingerprint there instead.
+        corrections: The fingerprints of the person's masks that were measured, by their paths.
         failures: A sentence for each kind that could not be written.
         spacing_mm: The pixel size that was used.
         header: With `exam_record`, what its exam needs of its DICOM header and of its result.
@@ -88,7 +104,9 @@ class Outcome:
     headline: str = ""
     device: str = ""
     asked: list[str] = field(default_factory=list)
-    files: dict[str, dict[str, int]] = field(default_factory=dict)
+    files: dict[str, dict[str, int | str]] = field(default_factory=dict)
+    corrections: dict[str, str] = field(default_factory=dict)
+    history: History = field(default_factory=History)
     failures: list[str] = field(default_factory=list)
     spacing_mm: Sequence[float] | None = None
     killed_worker: bool = False
@@ -107,7 +125,14 @@ class Outcome:
     def reason(self) -> str:
         return "; ".join(filter(None, [self.row["reason"], *self.failures]))
 
+    @property
+    def caption(self) -> str:
+        """The headline, which says if it is of a person's mask."""
+        return "; ".join(filter(None, [self.headline, "from a corrected mask"])) if self.corrections else self.headline
+
     def main_file(self, kind: str) -> str | None:
+        if kind == "mask" and self.corrections:
+            return next(iter(self.corrections))
         return next(iter(self.files.get(kind, ())), None)
 
 
@@ -144,16 +169,24 @@ def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
         image = read_image(path)
         if job.spacing_mm is not None:
             image = image.with_spacing(job.spacing_mm, TABLE_SOURCE if plan.has_spacing_table else "given")
-        result = model.measure(image, file=job.file, **plan.options)
+        history = History(input_fingerprint(path, image), job.history.model_mask)
+        result, used = _result(plan, model, job, image, history.input)
     except Exception as error:  # one file must never end a cohort's run
         return replace(failed(plan, job, describe(error)), header=header_facts(read_study(path)))
-    paths, failures = saving.save_outputs(task, image, result, plan.out, job.stem, plan.save)
+    mask_stem = None if used else plan.staged(job.stem)
+    paths, failures = saving.save_outputs(task, image, result, plan.out, job.stem, plan.save, mask_stem)
+    files = {kind: _sizes(written, plan.out) for kind, written in paths.items() if kind != "mask"}
+    for mask in paths.get("mask", ()):
+        files["mask"] = {saving.mask_name(job.stem, mask_suffix(image)): file_fingerprint(mask)}
+        history = history._replace(model_mask=labels_fingerprint(result.mask))
     return Outcome(
         row=saving.table_row(task, result),
         headline=result.headline() if result.measured else "",
         device=result.device,
         asked=sorted(plan.save),
-        files={kind: _sizes(written, plan.out) for kind, written in paths.items()},
+        files=files,
+        corrections={name: job.corrections[name] for name in used},
+        history=history,
         failures=failures,
         spacing_mm=result.spacing_mm,
         header=header_facts(image.study),
@@ -161,9 +194,35 @@ def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
     )
 
 
+def _result(plan: Plan, model: Model, job: Job, image: Image, content: str) -> tuple[Result, list[str]]:
+    """The result of a person's masks, with their names, or else the model's."""
+    names, history, modelled = list(job.corrections), job.history, None
+    if not names or history.older_row:
+        modelled = replace(model.measure(image, file=job.file, **plan.options), outline_source="model")
+    if modelled and (older_row := history.older_row):
+        if history.older_mask in names and upgrade.is_as_written(plan.out / history.older_mask):
+            upgrade.retire_mask(plan.out, history.older_mask, modelled)
+            names.remove(history.older_mask)
+        history = history._replace(model_mask=labels_fingerprint(modelled.mask))
+        if not upgrade.is_of_another_picture(older_row, image, modelled):
+            history = history._replace(input=content)
+    if names and history.input != content:
+        is_known = history.input or history.older_row
+        raise misfit(
+            names, "the input has changed since" if is_known else "nothing says that it was drawn on this input"
+        )
+    if masks := read_corrections(plan.task, image, plan.out, job.stem, names, history):
+        return replace(measure_corrections(plan.task, image, masks, plan.options), file=job.file), list(masks)
+    return (modelled, []) if modelled else _result(plan, model, job._replace(corrections={}), image, content)
+
+
 def failed(plan: Plan, job: Job, reason: str) -> Outcome:
+    """An error's outcome. While the case has corrections, it stays on record what they were drawn on."""
     result = Result(status="error", reason=reason, file=job.file, model=plan.bundle.name)
-    return Outcome(row=saving.table_row(plan.task, result))
+    history = job.history
+    if not job.corrections and (content := files_fingerprint(plan.working_folder / job.file)):
+        history = History(content, history.model_mask)
+    return Outcome(row=saving.table_row(plan.task, result), history=history)
 
 
 def input_stamps(path: Path) -> list[tuple[int, ...]]:
@@ -180,6 +239,6 @@ def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:32]
 
 
-def _sizes(paths: Sequence[Path], out: Path) -> dict[str, int]:
+def _sizes(paths: Sequence[Path], out: Path) -> dict[str, int | str]:
     files = (file for path in paths for file in (path.rglob("*.*") if path.is_dir() else [path]))
     return {file.relative_to(out).as_posix(): file.stat().st_size for file in files}

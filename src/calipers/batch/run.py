@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from calipers import __version__
 from calipers.batch import folder
+from calipers.batch.corrections import masks_by_stem
 from calipers.batch.dispatch import Done
 from calipers.batch.exam_output import remove_exam_tables, write_exams
 from calipers.batch.exam_report import charted_rows, exam_items, shown_name
@@ -20,12 +21,13 @@ from calipers.batch.exams import Exams, Grouping
 from calipers.batch.jobs import Job, Outcome, Plan, digest, input_stamps
 from calipers.batch.journal import JOURNAL_NAME, Journal, open_journal
 from calipers.batch.local import on_this_machine
+from calipers.batch.naming import Naming
+from calipers.batch.upgrade import KEPT_MASKS
 from calipers.bundles.bundle import Bundle
 from calipers.core.task import Options, Task
 from calipers.drawing.plain import pictures_of
 from calipers.errors import CalipersError
 from calipers.images import SpacingTable, as_spacing, find_inputs
-from calipers.images.names import unique_stems
 from calipers.outputs import saving
 from calipers.outputs.faults import disk_faults_explained
 from calipers.outputs.report import ReportItem, write_report
@@ -36,8 +38,14 @@ from calipers.tables.writing import open_table
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """How a batch is calibrated and grouped, where it runs, and what it writes. No `device` means the best there is."""
+    """How a batch is calibrated and grouped, where it runs, and what it writes.
 
+    Attributes:
+        named: The files and folders in which the inputs were found. The outputs mirror the folder that holds them all.
+        device: None means the best there is.
+    """
+
+    named: Sequence[Path] = ()
     out: Path
     save: frozenset[str]
     spacing_mm: float | Sequence[float] | None = None
@@ -81,14 +89,17 @@ def open_batch(
     _check(settings)
     grouping = Grouping.of(task, paths, settings.options, settings.exams, settings.exam_per_folder)
     plan = _plan(task, bundle, replace(settings, options=grouping.options))
-    jobs = _jobs(plan, paths, settings)
+    table = SpacingTable(settings.spacing_csv, paths) if settings.spacing_csv else None
     if not (plan.out / JOURNAL_NAME).exists():
         folder.check_ownership(plan, ())  # before leaving a journal in someone else's folder
-    with disk_faults_explained(settings.out), open_journal(plan.out) as journal:
+    with disk_faults_explained(settings.out), open_journal(plan.out, task.name) as journal:
         folder.check_ownership(plan, journal.kinds())
-        pending = folder.pending_jobs(plan, jobs, journal)
+        naming = Naming(task, paths, settings.named, plan.out, journal)
+        jobs, masks = _jobs(plan, naming.stems, settings.spacing_mm, table), masks_by_stem(plan.out, naming)
+        pending = folder.pending_jobs(plan, jobs, journal, masks)
         summary, exams = Summary(settings.out, resumed=len(jobs) - len(pending)), Exams(task, grouping, jobs, journal)
-        with _workers(plan, pending, settings.cluster) as finishing:
+        with folder.swept(plan, journal), _workers(plan, pending, settings.cluster) as finishing:
+            naming.save()
             folder.clear(plan, pending, journal)
             remove_exam_tables(plan.out, journal, settings.exams)
             outcomes = with_progress(_in_order(plan, jobs, pending, finishing, journal), task.name, len(jobs))
@@ -96,7 +107,7 @@ def open_batch(
         if exams:
             summary = write_exams(exams, summary, partial(_write_table, plan))
         summary.passed_over = settings.passed_over
-        folder.sweep(plan, journal)
+        _note_unused_masks(summary, [name for stem, names in masks.items() if stem not in naming for name in names])
         if saving.REPORT in plan.save:
             _write_report(plan, jobs, exams, grouping.given, summary)
         yield summary, exams
@@ -128,12 +139,13 @@ def _plan(task: Task, bundle: Bundle, settings: Settings) -> Plan:
     )
 
 
-def _jobs(plan: Plan, paths: Sequence[Path], settings: Settings) -> list[Job]:
-    table = SpacingTable(settings.spacing_csv, paths) if settings.spacing_csv else None
+def _jobs(
+    plan: Plan, stems: Mapping[Path, str], given_mm: float | Sequence[float] | None, table: SpacingTable | None
+) -> list[Job]:
     shared = digest(plan.model_digest(), plan.options)
     jobs = []
-    for path, stem in zip(paths, unique_stems(paths, pictures_of(plan.task).overlay.endings), strict=True):
-        spacing_mm, fault, stamps = settings.spacing_mm, "", input_stamps(path)
+    for path, stem in stems.items():
+        spacing_mm, fault, stamps = given_mm, "", input_stamps(path)
         try:
             spacing_mm = spacing_mm if table is None else table.lookup(path)
         except CalipersError as error:
@@ -161,9 +173,7 @@ def _in_order(
     for job in jobs:
         while job.stem in unfinished:
             done = next(finishing)
-            for failed in (each for each, outcome in done if outcome.status == "error"):  # it may have died writing
-                saving.remove_outputs(plan.task, plan.out, (*plan.save, saving.TABLES), failed.stem)
-            journal.add(done)
+            folder.record(plan, done, journal)
             unfinished.difference_update(each.stem for each, _ in done)
         yield journal[job]
 
@@ -173,11 +183,14 @@ def _write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summ
     with open_table(path, saving.table_columns(plan.task)) as add_row:
         for job, outcome in files:
             saved = {kind: outcome.main_file(kind) for kind in plan.save & {"mask", "overlay"}}
-            if outcome.failures:  # the mask stands in for an export that failed
+            if outcome.failures or outcome.corrections:  # the mask stands in for an export that failed
                 saved["mask"] = outcome.main_file("mask")
+            if outcome.corrections:
+                summary.remarks["measured from a corrected mask"] += 1
+            if outcome.failures:
                 summary.unsaved += 1
             add_row({**outcome.row, "reason": outcome.reason, **saved})
-            summary.files.add(outcome.status, job.file.rpartition(os.sep)[2], outcome.headline, outcome.reason)
+            summary.files.add(outcome.status, job.file, outcome.caption, outcome.reason)
             summary.devices.update(filter(None, [outcome.device]))
             if plan.has_spacing_table and job.spacing_mm is None and outcome.status != "error":
                 summary.remarks["not in the spacing table; these kept their own calibration, or none"] += 1
@@ -185,6 +198,13 @@ def _write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summ
                 summary.remarks["without a pixel size, so no millimetres; see --spacing and --spacing-csv"] += 1
             if saved.get("overlay") and "Overlays" not in summary.outputs:
                 summary.outputs["Overlays"] = saving.output_folder(summary.out, "overlay")
+
+
+def _note_unused_masks(summary: Summary, names: Sequence[str]) -> None:
+    if names:
+        summary.outputs["Unused"] = f"{len(names)} in masks/ with no input's name, such as {min(names)}"
+    if (summary.out / KEPT_MASKS).is_dir():
+        summary.outputs["Earlier"] = f"{summary.out / KEPT_MASKS} has masks of 0.2.0 that the model now draws otherwise"
 
 
 def _write_report(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Options, summary: Summary) -> None:
@@ -195,7 +215,7 @@ def _write_report(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Option
     def item(job: Job, outcome: Outcome) -> ReportItem:
         name, exam = job.file.removeprefix(shared), shown_name(outcome.row["exam"], shared)
         figures = plan.out / saved if (saved := outcome.main_file(saving.REPORT)) else None
-        return ReportItem(name, outcome.status, outcome.headline, outcome.reason, exam, figures)
+        return ReportItem(name, outcome.status, outcome.caption, outcome.reason, exam, figures)
 
     batch_figures = pictures_of(plan.task).batch_figures
     overview = batch_figures(charted_rows(plan.task, exams), options) if batch_figures else []

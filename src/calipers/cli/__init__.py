@@ -7,6 +7,7 @@ when it runs, so start-up is quick.
 from __future__ import annotations
 
 import importlib
+import io
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -52,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0, 1 if some files gave errors, 2 if the run was refused, 130 if interrupted."""
     arguments = parse(sys.argv[1:] if argv is None else argv)
     upstream.quiet_pydicom()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return arguments.run(arguments)
     except (CalipersError, OSError) as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import gc
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -59,6 +58,7 @@ def run(arguments: Namespace) -> int:
     atexit.register(gc.freeze)  # Python's last search for garbage takes a tenth of a one-file run
     task = get_task(arguments.task)
     settings = Settings(
+        named=arguments.inputs,
         out=arguments.out,
         save=parse_save(DEFAULT_SAVE if arguments.save is None else arguments.save, task),
         spacing_mm=arguments.spacing,
@@ -76,6 +76,5 @@ def run(arguments: Namespace) -> int:
     bundle = task.bundle(arguments.model)
     paths = list_inputs(task, arguments.inputs, arguments.out, settings.passed_over)
     summary = measure_batch(task, bundle, paths, settings)
-    encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows cannot take every name
-    print(str(summary).encode(encoding, "backslashreplace").decode(encoding))
+    summary.print()
     return 1 if summary.faults else 0

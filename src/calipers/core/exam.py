@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, make_dataclass, replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -45,7 +44,7 @@ class ExamFile(NamedTuple):
     @property
     def name(self) -> str:
         """What a reason calls it."""
-        return Path(self.result.file).name
+        return self.result.file
 
 
 @dataclass(frozen=True)
@@ -103,12 +102,12 @@ class ExamRule:
         else:
             reasons = dict.fromkeys(file.result.reason for file in exam.files)
             result = self.result(status="declined", reason="; ".join(islice(reasons, _REASONS_SHOWN)))
-        first = (measured or exam.files)[0].result
+        first = max((file.result for file in measured or exam.files), key=lambda result: bool(result.model))
         return replace(result, exam=exam.name, model=first.model, weights=first.weights)
 
 
 def reasons_of(files: Sequence[ExamFile]) -> str:
-    """The first few reasons that the files have, each after its file's name."""
+    """The first few reasons that the files have, each after its file's path."""
     reasons = [f"{file.name}: {file.result.reason}" for file in files if file.result.reason]
     if len(reasons) > _REASONS_SHOWN:
         reasons[_REASONS_SHOWN:] = [f"and {len(reasons) - _REASONS_SHOWN} more"]

@@ -16,6 +16,7 @@ from calipers.images import Calibration
 Status = Literal["ok", "review", "declined", "error"]
 STATUSES: tuple[Status, ...] = ("ok", "review", "declined", "error")
 MEASURED = ("ok", "review")
+CORRECTED = "corrected"
 
 Self = TypeVar("Self", bound="Result")
 
@@ -32,6 +33,7 @@ class Result:
         exam: The name of its exam, where a batch has put it in one.
         model: The bundle's name.
         weights: The start of the SHA-256 of the bundle's weights.
+        outline_source: In a batch, "model", or "corrected" if a person's mask was measured.
         device: Where the networks ran, such as "cpu" or "cuda".
         measured_mask: The mask that was measured, if the result comes from one.
     """
@@ -43,6 +45,7 @@ class Result:
     exam: str = ""
     model: str = ""
     weights: str = ""
+    outline_source: str = ""
     device: str = ""
     measured_mask: np.ndarray | None = field(default=None, repr=False)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calipers.core.result import Result
+from calipers.core.result import CORRECTED, Result
 from calipers.core.task import Label
 from calipers.files import write_bytes
 
@@ -28,7 +28,8 @@ def colour_of(label: Label) -> Colour:
 def caption_of(result: Result) -> list[tuple[str, Colour]]:
     """The lines under an overlay: the figures, and the verdict."""
     verdict = f"{result.status}: {result.reason}".removesuffix(": "), STATUS_COLOURS[result.status]
-    return [(result.headline(), WHITE), verdict] if result.measured else [verdict]
+    lines = [(result.headline(), WHITE), verdict] if result.measured else [verdict]
+    return [*lines, ("from a corrected mask", WHITE)] if result.outline_source == CORRECTED else lines
 
 
 def draw_line(

@@ -55,6 +55,10 @@ def _whole_numbers(pixels: np.ndarray, lossy: bool, only_one_label: bool) -> np.
         inside = pixels > high / 2
         if _fills_border(inside):
             raise CalipersError("its background is not black or transparent; invert it")
+        if not lossy and _has_dark_labels(pixels):
+            raise CalipersError(
+                "white was painted over label values such as 1, which look black; use only one of the two"
+            )
         return inside.astype(np.uint8)
     if lossy and high:
         raise CalipersError("JPEG has blurred its label values; save it as PNG, or as one white shape on black")
@@ -65,6 +69,12 @@ def _whole_numbers(pixels: np.ndarray, lossy: bool, only_one_label: bool) -> np.
 
 def _fills_border(frames: np.ndarray) -> bool:
     return bool(frames[:, [0, -1]].all() and frames[:, :, [0, -1]].all())
+
+
+def _has_dark_labels(frames: np.ndarray) -> bool:
+    """Whether the levels 1 to 3 cover far more than the end of a soft edge would, and are not the background."""
+    dark, next_darkest = (frames > 0) & (frames <= 3), (frames > 3) & (frames <= 6)
+    return np.count_nonzero(dark) > 10 * (np.count_nonzero(next_darkest) + 10) and not _fills_border(dark)
 
 
 def _is_one_shape(frames: np.ndarray, lossy: bool = False) -> bool:

@@ -42,12 +42,12 @@ def load_trained(network: nn.Module, bundle_root: str) -> None:
 
 
 def input_items(task: str, dataset_dir: str, output_dir: str) -> list[dict[str, str]]:
-    """The `data` of a MONAI dataset: one `image` path for each input under `dataset_dir`."""
+    """The `data` of a MONAI dataset: one `image` path for each input under `dataset_dir`, which is its `folder`."""
     passed_over: Counter[str] = Counter()
     paths = list_inputs(get_task(task), [str(dataset_dir)], Path(str(output_dir)), passed_over)
     for line in passed_over_lines(passed_over):
         print(line)
-    return [{"image": str(path)} for path in paths]
+    return [{"image": str(path), "folder": str(dataset_dir)} for path in paths]
 
 
 class BatchEvaluator:
@@ -82,9 +82,12 @@ class BatchEvaluator:
 
     def run(self) -> None:
         paths = [Path(item["image"]) for item in self.dataset.data]
+        named = {Path(item.get("folder", item["image"])) for item in self.dataset.data}
         with TemporaryDirectory() as folder:
-            summary = measure_batch(self.task, self._with_present_weights(Path(folder)), paths, self.settings)
-        print(summary)
+            summary = measure_batch(
+                self.task, self._with_present_weights(Path(folder)), paths, replace(self.settings, named=sorted(named))
+            )
+        summary.print()
         if summary.faults:
             raise CalipersError(f"{summary.faults} of the files could not be measured or saved; see results.csv")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from calipers.core.annotation import mask_or_empty
-from calipers.core.result import Result
+from calipers.core.result import CORRECTED, Result
 from calipers.core.task import Output, Task
 from calipers.drawing.plain import pictures_of, write_declined_overlay
 from calipers.errors import CalipersError
@@ -26,6 +26,8 @@ REPORT_NAME = "report.html"
 REPORT = "report"  # its folder holds each case's figures, from which the page is made
 TABLES = "tables"  # a task's own tables are saved whatever `--save` says
 _EXPORTS = ("seg", "sr", "markups")
+_FIRST_COLUMNS = ("file", "status", "reason", "exam")
+_LAST_COLUMNS = ("spacing_source", "outline_source", "model", "weights", "mask", "overlay")
 _FOLDERS = {"mask": "masks", "overlay": "overlays", REPORT: "report-figures"}
 
 
@@ -42,12 +44,27 @@ def output_folder(out: Path, kind: str) -> Path:
     return out / _FOLDERS.get(kind, kind)
 
 
+def mask_name(stem: str, suffix: str) -> str:
+    """A mask's path inside the output folder."""
+    return f"{_FOLDERS['mask']}/{stem}{suffix}"
+
+
+def endings_by_kind(task: Task) -> list[tuple[str, ...]]:
+    """What may follow a stem in each kind's folder."""
+    return [(".png", ".nii.gz", ".nrrd", ".seg.nrrd"), *(output.endings for output in _outputs(task).values())]
+
+
 def known_kinds(task: Task) -> list[str]:
     return [kind for kind in _outputs(task) if kind != TABLES]
 
 
 def table_columns(task: Task) -> list[str]:
-    return ["file", "status", "reason", "exam", *task.columns, "spacing_source", "model", "weights", "mask", "overlay"]
+    return [*_FIRST_COLUMNS, *task.columns, *_LAST_COLUMNS]
+
+
+def measurement_columns(header: Iterable[str]) -> set[str]:
+    """A table's columns that belong to its task."""
+    return set(header).difference(_FIRST_COLUMNS, _LAST_COLUMNS)
 
 
 def table_row(task: Task, result: Result) -> dict[str, Any]:
@@ -56,36 +73,39 @@ def table_row(task: Task, result: Result) -> dict[str, Any]:
 
 
 def save_outputs(
-    task: Task, image: Image, result: Result, out: Path, stem: str, kinds: Collection[str]
+    task: Task, image: Image, result: Result, out: Path, stem: str, kinds: Collection[str], mask_stem: str | None
 ) -> tuple[dict[str, list[Path]], list[str]]:
     """Write one result's files, and return them by kind, with a sentence for each kind that failed.
 
-    A kind that fails costs only itself, unless the disk is at fault.
+    A kind that fails costs only itself, unless the disk is at fault. The mask is named `mask_stem`, and without
+    one it is not written.
     """
     paths, failures = {}, []
     writers = {kind: output.write for kind, output in _outputs(task).items()}
     if not result.measured:
         ending = pictures_of(task).overlay.endings[0]
         writers = {"json": writers["json"], "overlay": partial(write_declined_overlay, ending)}
+    if mask_stem is None:
+        writers.pop("mask", None)
     wanted = [kind for kind in writers if kind in kinds or kind == TABLES]
     for kind in wanted:
-        folder = output_folder(out, kind)
+        start = output_folder(out, kind) / (mask_stem if mask_stem and kind == "mask" else stem)
         try:
-            folder.mkdir(exist_ok=True)
-            paths[kind] = writers[kind](image, result, folder / stem)
+            start.parent.mkdir(parents=True, exist_ok=True)
+            paths[kind] = writers[kind](image, result, start)
         except Exception as error:
             with suppress(OSError):
                 remove_outputs(task, out, [kind], stem)
             if fault := disk_fault(error):
                 raise fault from None
             failures.append(f"{kind} not saved: {describe(error)}")
-            if kind in _EXPORTS and "mask" not in wanted:
+            if kind in _EXPORTS and "mask" in writers and "mask" not in wanted:
                 wanted.append("mask")  # or the outline would be lost
     return paths, failures
 
 
 def remove_outputs(task: Task, out: Path, kinds: Collection[str], stem: str) -> None:
-    """Remove one result's files of those kinds. An output with no ending is a folder."""
+    """Remove one result's files of those kinds, but for its mask. An output with no ending is a folder."""
     for kind, output in _outputs(task).items():
         for ending in output.endings if kind in kinds else ():
             path = output_folder(out, kind) / f"{stem}{ending}"
@@ -98,7 +118,7 @@ def remove_outputs(task: Task, out: Path, kinds: Collection[str], stem: str) -> 
 def _outputs(task: Task) -> dict[str, Output]:
     """Every kind of file that the task can write, in the order of writing."""
     return {
-        "mask": Output(_write_mask, (".png", ".nii.gz")),
+        "mask": Output(_write_mask, ()),  # it may be a person's, so it is never removed by its name
         **task.outputs,
         "json": _json(".json", lambda image, result: {**table_row(task, result), **result.details()}),
         "overlay": pictures_of(task).overlay,
@@ -127,7 +147,7 @@ def _write_mask(image: Image, result: Result, stem: Path) -> list[Path]:
 def _write_dicom(kind: str, task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
     from calipers.outputs import dicom_common, dicom_seg, dicom_sr  # highdicom is slow to load
 
-    author = dicom_common.Author(result.model, result.weights)
+    author = dicom_common.Author(result.model, result.weights, by_person=result.outline_source == CORRECTED)
     if kind == "seg":
         dataset = dicom_seg.segmentation(task, image, result, mask_or_empty(result, image), author)
     else:

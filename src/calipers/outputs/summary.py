@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,6 +73,10 @@ class Summary:
         if total := self.exams.statuses.total():
             lines.append(f"{total} {'exam' if total == 1 else 'exams'}: {self.exams}")
         return lines + passed_over_lines(self.passed_over)
+
+    def print(self) -> None:
+        encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows cannot take every name
+        print(str(self).encode(encoding, "backslashreplace").decode(encoding))
 
     def __str__(self) -> str:
         facts = {
