@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 
 import pytest
@@ -44,7 +45,8 @@ def test_a_full_disk_stops_the_run_and_leaves_only_whole_files(tmp_path, size_by
     inputs, out = cohort(tmp_path / "in", 70), tmp_path / "out"
     measure(tmp_path / "unbroken", inputs)
     whole = files(tmp_path / "unbroken")
-    run = start(out, inputs, preexec_fn=limited_to(size_bytes))
+    no_bytecode = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # the limit would cut a cached module short, for good
+    run = start(out, inputs, preexec_fn=limited_to(size_bytes), env=no_bytecode)
     (message,) = run.communicate()[1].splitlines()
     assert (run.returncode, f"cannot write to {out}" in message) == (2, True)
     left = files(out)

@@ -2,6 +2,7 @@
 
 import errno
 from contextlib import contextmanager
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -86,7 +87,8 @@ def disk_that_fills(at_bytes):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (at_bytes, before[1]))
     try:
-        yield
+        with mock.patch("sys.dont_write_bytecode", True):  # the limit would cut a cached module short, for good
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
