@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 
 from calipers.phantoms.left_ventricle import contraction
-from calipers.tasks.left_ventricle.beats import find_beats
+from calipers.tasks.left_ventricle.beats import find_strokes, most_convincing
+
+
+def find_beats(*curves):
+    return most_convincing(find_strokes(*curves))
 
 
 def curve(start, stop, frames_a_beat=40, ef=0.6):

@@ -39,11 +39,34 @@ def test_a_half_cycle_and_its_first_third(real_data, view):
     assert measure(image.pixels[:7]).ef_percent is None
 
 
+def test_labelled_half_cycles_give_their_fractions(real_data):
+    errors = []
+    for path in (real_data / "camus" / "clips").glob("*CH.nii.gz"):
+        image = read_image(path)
+        drawn = measure_mask(image, read_mask(str(path).replace(".nii", "_gt.nii"), image))
+        errors.append(abs(measure(image).ef_percent - drawn.ef_percent))
+    assert len(errors) == 13
+    assert np.mean(errors) <= 3.5
+
+
+def test_a_second_of_diastole_has_no_fraction(real_data):
+    pixels = read_image(real_data / "dicom" / "pydicom" / PORTABLE_CLIP).pixels
+    assert measure(pixels[9:18]).ef_percent is None
+
+
+def test_a_heart_whose_beats_differ_is_for_review(real_data):
+    """In tamponade the ventricle fills more on each breath out. One filling here is twice the next contractions."""
+    result = measure(real_data / "echo_clips" / "cardiac-tamponade_a4c.mp4")
+    assert result.status == "review"
+    assert "the contractions and fillings give EFs from" in result.reason
+
+
 @pytest.mark.parametrize("flip", [(), (1,), (2,)], ids=["as it is", "apex down", "mirrored"])
 def test_a_portable_scanners_clip(real_data, flip):
     """It has no reference. The ventricle is seen to be smallest near frame 4, and largest near frame 20."""
     result = measure(np.flip(read_image(real_data / "dicom" / "pydicom" / PORTABLE_CLIP).pixels, flip))
-    assert result.status == "ok"
+    assert result.status == "review"
+    assert result.reason == "the clip holds no whole contraction, so the EF is from the ventricle's filling"
     assert (result.es_frame, result.ed_frame) == pytest.approx((4, 20), abs=2)
     assert 50 < result.ef_percent < 75
 

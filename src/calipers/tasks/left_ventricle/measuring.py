@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from calipers.images import Image
-from calipers.tasks.left_ventricle.beats import Beat, find_beats, most_convincing
+from calipers.tasks.left_ventricle.beats import Beat, Ending, find_strokes, most_convincing
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns, mean_cavity, measure_contour
+from calipers.tasks.left_ventricle.wall_motion import WallMotion
 from calipers.transforms.cavity_outline import CavityOutline
 from calipers.transforms.ventricle_keypoints import trace_mask
 
 _MAX_EF_SPREAD_POINTS = 15.0
+_MIN_LONE_EF_PERCENT = 30.0
 
 
 def measure_outline(image: Image, masks: np.ndarray) -> VentricleResult:
@@ -32,7 +34,10 @@ def measure_outline(image: Image, masks: np.ndarray) -> VentricleResult:
     if len(drawn) == 2 or (len(drawn) > 2 and not any(one and other for one, other in pairwise(traced))):
         (es_volume, es_frame), *_, (ed_volume, ed_frame) = drawn
         return _with_ejection(result, [Beat(ed_frame, es_frame, ed_volume, es_volume)])
-    return result if len(masks) == 1 else with_beats(result)
+    if len(masks) == 1:
+        return result
+    keypoints = np.median([outline.keypoints for outline in result.outlines if outline], axis=0)
+    return with_beats(result, WallMotion(image, keypoints))
 
 
 def measure_frames(image: Image, outlines: Sequence[CavityOutline | None]) -> VentricleResult:
@@ -55,27 +60,38 @@ def measure_frames(image: Image, outlines: Sequence[CavityOutline | None]) -> Ve
     )
 
 
-def with_beats(result: VentricleResult, cuts: Sequence[int] = ()) -> VentricleResult:
-    """Add a clip's beats and ejection fraction. No beat spans a frame without an outline, or one of the `cuts`."""
+def with_beats(result: VentricleResult, motion: WallMotion, cuts: Sequence[int] = ()) -> VentricleResult:
+    """Add a clip's beats and ejection fraction. No beat spans a freeze, a frame without an outline, or a cut."""
     volumes = np.array([cavity.volume if cavity else np.nan for cavity in result.cavities])
-    gap_edges = np.flatnonzero(np.diff(np.isnan(volumes))) + 1
-    beats = []
-    for start, stop in pairwise(sorted({0, *cuts, *gap_edges.tolist(), len(volumes)})):
-        times_ms = None if result.frame_times_ms is None else result.frame_times_ms[start:stop]
-        for beat in find_beats(volumes[start:stop], times_ms) if result.cavities[start] else ():
-            beats.append(replace(beat, ed_frame=beat.ed_frame + start, es_frame=beat.es_frame + start))
-    beats = most_convincing(beats)
+    walls, times_ms = motion.relative_volumes(result.outlines), result.frame_times_ms
+    runs = motion.runs(np.isfinite(volumes), cuts)
+    strokes = []
+    for frames in runs:
+        curves = (None if curve is None else curve[frames] for curve in (times_ms, walls))
+        for beat in find_strokes(volumes[frames], *curves):
+            strokes.append(replace(beat, ed_frame=int(frames[beat.ed_frame]), es_frame=int(frames[beat.es_frame])))
+    beats = most_convincing(strokes)
     if not beats:
         return result.doubted("the clip holds no whole contraction, so there is no EF; give a longer clip")
 
     result = _with_ejection(result, beats)
-    if len(beats) > 1 and result.frame_times_ms is not None and not cuts and all(result.cavities):
-        beat_ms = np.median(np.diff(result.frame_times_ms[[beat.es_frame for beat in beats]]))
+    systoles = [stroke.es_frame for stroke in strokes if not stroke.is_filling and stroke.ending >= Ending.LEVEL]
+    if len(systoles) > 1 and times_ms is not None and len(runs) == 1:
+        beat_ms = np.median(np.diff(times_ms[systoles]))
         result = replace(result, heart_rate_bpm=60_000 / float(beat_ms))
-    fractions = [beat.ef_percent for beat in beats]
+    return result.doubted(*_doubts(beats, strokes))
+
+
+def _doubts(beats: Sequence[Beat], strokes: Sequence[Beat]) -> Iterator[str]:
+    """A filling that is unlike the contractions shows that the beats differ, though it is not measured."""
+    fractions = [beat.ef_percent for beat in (*beats, *(stroke for stroke in strokes if not stroke.doubt))]
     if np.ptp(fractions) > _MAX_EF_SPREAD_POINTS:
-        result = result.doubted(f"the beats' EFs run from {min(fractions):.0f}% to {max(fractions):.0f}%")
-    return result.doubted(*(beat.doubt for beat in beats))
+        yield f"the contractions and fillings give EFs from {min(fractions):.0f}% to {max(fractions):.0f}%"
+    if beats[0].is_filling:
+        yield "the clip holds no whole contraction, so the EF is from the ventricle's filling"
+    if len(beats) == 1 and fractions[0] < _MIN_LONE_EF_PERCENT:
+        yield "so weak a beat may be only part of one; give a clip with two beats"
+    yield from (beat.doubt for beat in beats)
 
 
 def _with_ejection(result: VentricleResult, beats: Sequence[Beat]) -> VentricleResult:

@@ -15,6 +15,7 @@ from calipers.tasks.left_ventricle.measuring import measure_frames, with_beats
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.settings import Limits, Settings
 from calipers.tasks.left_ventricle.temporal_smoothing import Agreement, smoothed
+from calipers.tasks.left_ventricle.wall_motion import WallMotion
 from calipers.transforms.keypoint_hull_monai import TraceCavityd
 from calipers.transforms.raster import Raster
 
@@ -30,7 +31,11 @@ def run(image: Image, model: Model) -> Result:
     if not seen.any():
         return model.task.declined(image, _NO_HEART)
     agreement = Agreement.of(prediction.values, seen)
-    prediction = smoothed(prediction, agreement)
+    motion = None
+    if len(seen) > 1:
+        keypoints = np.median(prediction.meta["keypoints"][seen], axis=0)
+        motion = WallMotion(image, prediction.window_on(prepared.input_affine).to_frame(keypoints))
+        prediction = smoothed(prediction, agreement, motion)
     traced = model.trace(prediction, prepared, prepared.input_affine)
     outlines = [outline if is_seen else None for outline, is_seen in zip(traced, seen, strict=True)]
     found = [frame for frame, outline in enumerate(outlines) if outline]
@@ -43,15 +48,15 @@ def run(image: Image, model: Model) -> Result:
         return model.task.declined(image, _NO_HEART)
 
     result = measure_frames(image, outlines)
-    if len(outlines) > 1:
-        result = _as_clip(result, agreement)
+    if motion:
+        result = _as_clip(result, agreement, motion)
     measured = [frame for frame in (result.ed_frame, result.es_frame) if frame is not None] or found[:1]
     doubts = [doubt for frame in measured for doubt in _doubts(result, prediction, frame, limits)]
     mean_confidence = float(np.mean([confidence(prediction, frame) for frame in measured]))
     return replace(result, confidence=mean_confidence, prediction=prediction).doubted(*doubts)
 
 
-def _as_clip(result: VentricleResult, agreement: Agreement) -> VentricleResult:
+def _as_clip(result: VentricleResult, agreement: Agreement, motion: WallMotion) -> VentricleResult:
     if lost := sum(outline is None for outline in result.outlines):
         result = result.doubted(f"no ventricle was found on {lost} of {len(result.outlines)} frames")
     if agreement.is_wild:
@@ -59,7 +64,7 @@ def _as_clip(result: VentricleResult, agreement: Agreement) -> VentricleResult:
     if cuts := agreement.cuts:
         more = f" and {len(cuts) - 1} more" if len(cuts) > 1 else ""
         result = result.doubted(f"the outline jumps at frame {cuts[0]}{more}; no beat is measured across a jump")
-    return with_beats(result, cuts)
+    return with_beats(result, motion, cuts)
 
 
 def _doubts(result: VentricleResult, prediction: Raster, frame: int, limits: Limits) -> Iterator[str]:

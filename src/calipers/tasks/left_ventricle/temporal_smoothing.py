@@ -9,6 +9,7 @@ import numpy as np
 
 from calipers.tasks.left_ventricle.beats import turning_points
 from calipers.tasks.left_ventricle.checks import cavity_probability
+from calipers.tasks.left_ventricle.wall_motion import WallMotion
 from calipers.transforms.raster import Raster
 
 # Smoothing spans this share of a stroke: enough to still the jitter, and too little to blunt its ends.
@@ -59,12 +60,13 @@ class Agreement:
         )
 
 
-def smoothed(prediction: Raster, agreement: Agreement) -> Raster:
+def smoothed(prediction: Raster, agreement: Agreement, motion: WallMotion) -> Raster:
     """Fit each logit with a parabola in time (a Savitzky-Golay filter), which keeps the height of the peaks.
 
-    The window follows the length of a stroke, so it needs no frame rate. It never spans a cut or a lost frame.
+    The window follows a stroke's length, so it needs no frame rate. It never spans a cut, a freeze or a lost frame.
     """
-    areas = agreement.areas[~np.isnan(agreement.areas)]
+    seen = ~np.isnan(agreement.areas)
+    areas = agreement.areas[seen & ~motion.is_repeat]
     turns = turning_points(areas**1.5) if len(areas) else []
     half = min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 2, _MAX_HALF_WINDOW)
     if half < 2:
@@ -72,11 +74,12 @@ def smoothed(prediction: Raster, agreement: Agreement) -> Raster:
     basis = np.vander(np.arange(-half, half + 1.0), 3)
     weights, width = (basis @ cv2.invert(basis, flags=cv2.DECOMP_SVD)[1]).astype(np.float32), 2 * half + 1
     logits, keypoints = prediction.values.copy(), prediction.meta["keypoints"].copy()
-    breaks = np.flatnonzero(~(agreement.dice >= _CUT_BELOW_DICE)) + 1
-    for run in np.split(np.arange(len(logits)), breaks):
-        for frame in run if len(run) >= width else ():
-            start = min(max(frame - half, run[0]), run[-1] + 1 - width)
+    for run in motion.runs(seen, agreement.cuts):
+        for index, frame in enumerate(run) if len(run) >= width else ():
+            start = min(max(index - half, 0), len(run) - width)
             for smooth, raw in ((logits, prediction.values), (keypoints, prediction.meta["keypoints"])):
-                window = raw[start : start + width].reshape(width, -1)
-                smooth[frame] = (weights[frame - start] @ window).reshape(raw.shape[1:])
+                window = raw[run[start : start + width]].reshape(width, -1)
+                smooth[frame] = (weights[index - start] @ window).reshape(raw.shape[1:])
+    for frame in np.flatnonzero(motion.is_repeat):
+        logits[frame], keypoints[frame] = logits[frame - 1], keypoints[frame - 1]
     return prediction.with_values(logits, keypoints=keypoints)
