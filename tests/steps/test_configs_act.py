@@ -250,6 +250,17 @@ def test_a_misspelt_override_is_an_error_under_monai_bundle_run(tmp_path):
     assert "nothing reads spacing " in str(raised.value.__cause__)
 
 
+def test_a_network_in_the_bundle_s_scripts_runs_under_monai_from_any_folder(tmp_path):
+    folder = shutil.copytree(find_bundle("fetal_head").folder, tmp_path / "mine")
+    (folder / "scripts").mkdir()
+    (folder / "scripts/own.py").write_text("from calipers.networks.head import HeadNet")
+    config = folder / "configs/inference.json"
+    config.write_text(config.read_text().replace("calipers.networks.head.HeadNet", "scripts.own.HeadNet"))
+    paths = ["--config_file", config, "--bundle_root", folder, "--dataset_dir", HEAD, "--output_dir", "out"]
+    subprocess.run([sys.executable, "-m", "monai.bundle", "run", *paths], cwd=tmp_path, check=True)
+    assert status_in(tmp_path / "out") == "ok"
+
+
 def test_a_workflow_s_network_is_trained_and_is_the_one_that_runs(tmp_path):
     workflow = create_workflow(workflow_type="infer", **workflow_arguments(tmp_path))
     trained = load_network(find_bundle("fetal_head")).state_dict()

@@ -64,9 +64,9 @@ def _compose(transforms: Iterable[Any] = ()) -> list[Any]:
     return [_built_here(step) for step in transforms]
 
 
-def let_scripts_import(folder: Path) -> None:
-    """Let a config name the code in its bundle's scripts/, as `monai.bundle run` does."""
-    if (folder / "scripts").is_dir() and str(folder) not in sys.path:
+def let_scripts_import(folder: str | Path) -> None:
+    """Let a config name the code in its bundle's scripts/. MONAI does so for `run`, but not yet for `initialize`."""
+    if Path(str(folder), "scripts").is_dir() and str(folder) not in sys.path:
         sys.path.append(str(folder))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
+from typing import Any
 
 from calipers import __version__
 from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, shipped_names
@@ -32,6 +33,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 '''
+# MONAI lets a config import from its scripts/ only after `initialize`.
+_EARLY_LOADER = {"_target_": "runpy.run_path", "path_name": "$str(@bundle_root) + '/scripts/use_calipers.py'"}
 
 
 def write_archive(bundle: Bundle, path: Path) -> None:
@@ -47,7 +50,7 @@ def write_archive(bundle: Bundle, path: Path) -> None:
     }
     files |= _read(bundle.folder, ["models/model.pt"]) | _code() | _starting_bundles(files)
     for name in files.keys() & {"configs/inference.json", "configs/train.json", "configs/evaluate.json"}:
-        files[name] = json_bytes({"code": "$import scripts.use_calipers"} | json.loads(files[name]))
+        files[name] = json_bytes(_using_own_code(json.loads(files[name])))
     described = json.loads(files.get("configs/metadata.json", "{}"))
     files["configs/metadata.json"] = json_bytes(described | _packages(described.get("required_packages_version", {})))
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -55,6 +58,12 @@ def write_archive(bundle: Bundle, path: Path) -> None:
             entry = zipfile.ZipInfo(f"{bundle.name}/{name}")  # undated, so the same bundle gives the same bytes
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+
+
+def _using_own_code(config: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(first_steps := config.get("initialize"), list) and _EARLY_LOADER not in first_steps:
+        first_steps.insert(0, _EARLY_LOADER)
+    return {"code": "$import scripts.use_calipers"} | config
 
 
 def _read(folder: Path, patterns: Iterable[str]) -> Files:
