@@ -10,8 +10,7 @@ import numpy as np
 from calipers.errors import CalipersError
 from calipers.images.dicom_geometry import DIRECTION_TOLERANCE
 from calipers.images.dicom_sorting import DicomFile, sort_folder
-from calipers.images.folders import image_files, visible_entries
-from calipers.images.formats import is_dicom
+from calipers.images.folders import dicom_files, visible_entries
 
 _KEYWORDS = ("PatientID", "InstanceNumber", "ImagePositionPatient", "ImageOrientationPatient")
 
@@ -45,5 +44,5 @@ def are_parts_of_one(parts: Sequence[Sequence[Path]]) -> bool:
 
 def _series_in(folder: Path) -> dict[str, list[Path]]:
     with suppress(OSError):
-        return sort_folder(list(filter(is_dicom, image_files(folder)))).series
+        return sort_folder(dicom_files(folder)).series
     return {}

@@ -17,8 +17,7 @@ from calipers.images.dicom_geometry import affine_of, pixel_spacing, stack_plane
 from calipers.images.dicom_parts import named_series
 from calipers.images.dicom_pixels import frame_shape, read_grey_frames
 from calipers.images.dicom_sorting import DicomFile, sort_files
-from calipers.images.folders import image_files
-from calipers.images.formats import is_dicom
+from calipers.images.folders import dicom_files
 from calipers.images.image import Image, stack_frames
 from calipers.images.limits import check_size
 from calipers.images.reading import damage_reported
@@ -51,7 +50,7 @@ def read_series(path: Path) -> Image:
 
 def _only_series(folder: Path) -> list[DicomFile]:
     """The slices of a folder's one series, without its localisers and side files."""
-    paths = list(filter(is_dicom, image_files(folder)))
+    paths = dicom_files(folder)
     if not paths:
         raise CalipersError("the folder holds no DICOM files; name an image file, or the folder of one DICOM series")
     check_size(len(paths), 1, 1)

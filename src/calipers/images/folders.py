@@ -46,6 +46,11 @@ def image_files(folder: Path) -> list[Path]:
     return [path for path in visible_entries(folder) if _holds_pixels(path) and not is_label_file(path)]
 
 
+def dicom_files(folder: Path) -> list[Path]:
+    """Those of a folder's `image_files` that are DICOM."""
+    return list(filter(is_dicom, image_files(folder)))
+
+
 def series_folder(path: Path) -> Path | None:
     """The folder that an input's slices are in: the input itself, or the folder of a series that it names."""
     if path.is_dir():
