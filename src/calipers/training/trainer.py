@@ -111,9 +111,8 @@ class MixedPrecisionInferer(Inferer):
             self.enabled = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
     def __call__(self, inputs: Batch, network: nn.Module) -> Tensor:  # type: ignore[override]
-        # On a CPU, the gradient of a wide depthwise convolution is many times slower in bfloat16.
         layers = network.modules() if self.enabled and self.device_type == "cpu" else ()
-        slow = [each for each in layers if isinstance(each, nn.Conv2d) and each.groups > 1 and each.kernel_size[0] > 3]
+        slow = [layer for layer in layers if isinstance(layer, nn.Conv2d) and _is_slow_in_bfloat16(layer)]
         for layer in slow:
             layer.forward = partial(_in_float32, layer)  # type: ignore[method-assign]
         try:
@@ -122,6 +121,11 @@ class MixedPrecisionInferer(Inferer):
         finally:
             for layer in slow:
                 del layer.forward
+
+
+def _is_slow_in_bfloat16(layer: nn.Conv2d) -> bool:
+    """On a CPU, the gradient of a wide or strided depthwise convolution takes many times as long."""
+    return layer.groups > 1 and (layer.kernel_size[0] > 3 or layer.stride[0] > 1)
 
 
 def _in_float32(layer: nn.Conv2d, features: Tensor) -> Tensor:
