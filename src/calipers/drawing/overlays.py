@@ -18,6 +18,8 @@ Colour = tuple[int, int, int]
 STATUS_COLOURS: dict[str, Colour] = {"ok": (90, 220, 90), "review": (0, 180, 255), "declined": (110, 110, 255)}
 WHITE: Colour = (255, 255, 255)
 _FRACTION_BITS = 4
+_CALIPER_COLOUR = (80, 230, 255)
+_DASHES = 40
 
 
 def colour_of(label: Label) -> Colour:
@@ -41,6 +43,13 @@ def draw_line(
     cv2.polylines(
         picture, list(fixed) if fixed.ndim == 3 else [fixed], closed, colour, thickness, cv2.LINE_AA, _FRACTION_BITS
     )
+
+
+def draw_calipers(picture: np.ndarray, ends: np.ndarray, colour: tuple[int, int, int] = _CALIPER_COLOUR) -> None:
+    """A cross on each of two (x, y) points, and dashes between them, as a scanner draws a distance."""
+    arms = np.array([[[-1, 0], [1, 0]], [[0, -1], [0, 1]]]) * max(5, max(picture.shape) / 100)
+    draw_line(picture, np.linspace(ends[0], ends[1], _DASHES * 2).reshape(-1, 2, 2), colour)
+    draw_line(picture, np.concatenate([end + arms for end in ends]), colour)
 
 
 def with_caption(picture: np.ndarray, lines: Sequence[tuple[str, Colour]]) -> np.ndarray:

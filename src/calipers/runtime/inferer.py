@@ -1,10 +1,15 @@
 """What all of our inferers share."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from calipers.errors import CalipersError
 from calipers.runtime.networks import Predict, torch_runner
 from calipers.transforms.raster import Raster
+from calipers.transforms.windows import Window
 
 
 class Inferer:
@@ -35,3 +40,23 @@ class Inferer:
 
     def infer(self, image: Raster, predict: Predict) -> Raster:
         raise NotImplementedError
+
+
+@dataclass
+class OutlineInferer(Inferer):
+    """Show each frame to the `outline` network, shrunk to its input's size, and give its logits.
+
+    Args:
+        spatial_size: The network's input, as (x, y).
+    """
+
+    spatial_size: Sequence[int]
+
+    def infer(self, image: Raster, predict: Predict, window: Window | None = None) -> Raster:
+        """`window` is the part to look at; by default, all."""
+        window = window or self.whole(image)
+        outputs = [predict("outline", pyramid.window(window)[None, None])[0] for pyramid in image.pyramids]
+        return image.with_values(np.concatenate(outputs), window)
+
+    def whole(self, image: Raster) -> Window:
+        return Window.whole(image.values.shape[2:], (self.spatial_size[1], self.spatial_size[0]))

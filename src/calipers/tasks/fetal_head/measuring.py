@@ -4,33 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from calipers.ellipses.labels import ellipse_of_mask
+from calipers.ellipses.result import placement
 from calipers.images import Image
 from calipers.tasks.fetal_head import growth
 from calipers.tasks.fetal_head.result import HeadResult
 from calipers.transforms.ellipse import Ellipse
-from calipers.transforms.head_region import fit_label
-
-_MAX_MISFIT = 0.04
-_MAX_STRAY_SHARE = 0.05
 
 
 def measure_outline(image: Image, mask: np.ndarray) -> HeadResult:
     """The ellipse that training would take from the mask, on the frame with the most of it."""
-    areas = np.count_nonzero(mask, axis=(1, 2))
-    frame = int(areas.argmax())
-    fit = fit_label(mask[frame])
-    if fit is None:
+    drawn = ellipse_of_mask(mask, "head")
+    if drawn is None:
         return HeadResult(status="declined", reason="no ellipse fits the mask")
-    points = np.argwhere(mask[frame])[:, ::-1]
-    stray_share = np.mean(fit.ellipse.relative_radii(points) > 1 + _MAX_MISFIT)
-    doubts = []
-    if fit.misfit > _MAX_MISFIT or stray_share > _MAX_STRAY_SHARE:
-        doubts.append("an ellipse fits the mask badly")
-    if mask[frame, [0, -1]].any() or mask[frame, :, [0, -1]].any():
-        doubts.append("the head is cut off by the picture's edge")
-    if np.count_nonzero(areas) > 1:
-        doubts.append(f"several frames are labelled, and frame {frame} was measured")
-    return measure_ellipse(image, fit.ellipse, frame).doubted(*doubts)
+    return measure_ellipse(image, drawn.ellipse, drawn.frame).doubted(*drawn.doubts)
 
 
 def measure_ellipse(image: Image, ellipse: Ellipse, frame: int = 0, **beliefs: Any) -> HeadResult:
@@ -51,14 +38,7 @@ def measure_ellipse(image: Image, ellipse: Ellipse, frame: int = 0, **beliefs: A
         calibration=calibration,
         hc_px=ellipse.perimeter,
         cephalic_index=100 * physical.semi_minor / physical.semi_major,
-        center_x_px=ellipse.center_x,
-        center_y_px=ellipse.center_y,
-        semi_major_px=ellipse.semi_major,
-        semi_minor_px=ellipse.semi_minor,
-        angle_rad=ellipse.angle_rad,
-        frame=frame if len(image.pixels) > 1 else None,
-        ellipse=ellipse,
-        grid=image.pixels.shape,
+        **placement(image, ellipse, frame),
         **in_mm,
         **beliefs,
     )

@@ -3,42 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
-from calipers.core.task import Options, Output, Pictures, ReportFigure
+from calipers.core.task import Options, Pictures, ReportFigure
 from calipers.drawing.charts import Series, chart
 from calipers.drawing.figures import close_up, picture
-from calipers.drawing.overlays import STATUS_COLOURS, caption_of, draw_line, with_caption, write_picture
-from calipers.images import Image, to_uint8
+from calipers.drawing.overlays import STATUS_COLOURS
+from calipers.ellipses.pictures import OVERLAY
+from calipers.images import Image
 from calipers.tasks.fetal_head import growth
 from calipers.tasks.fetal_head.result import HeadResult
 
-_CALIPER_COLOUR = (80, 230, 255)
-_DASHES = 40
 _Z_OF_97TH = 1.8808
 _UNDATED = "age unknown"
 _COLOURS = {"ok": "#1a7f37", "review": "#d97706", _UNDATED: "#6e8fc0"}
-
-
-def draw_overlay(image: Image, result: HeadResult) -> np.ndarray:
-    """BGR: the picture at its own size with the ellipse and calipers, above a caption."""
-    picture = cv2.cvtColor(to_uint8(image.pixels[result.frame or 0]), cv2.COLOR_GRAY2BGR)
-    assert result.ellipse
-    draw_line(picture, result.ellipse.points(120), STATUS_COLOURS[result.status], closed=True)
-    arms = np.array([[[-1, 0], [1, 0]], [[0, -1], [0, 1]]]) * max(5, max(picture.shape) / 100)
-    for ends in result.diameters_px().values():
-        draw_line(picture, np.linspace(ends[0], ends[1], _DASHES * 2).reshape(-1, 2, 2), _CALIPER_COLOUR)
-        draw_line(picture, np.concatenate([end + arms for end in ends]), _CALIPER_COLOUR)
-    return with_caption(picture, caption_of(result))
-
-
-def write_overlays(image: Image, result: HeadResult, stem: Path) -> list[Path]:
-    # JPEG, because writing a PNG takes several times as long as measuring.
-    return [write_picture(draw_overlay(image, result), Path(f"{stem}.jpg"))]
 
 
 def case_figures(image: Image, result: HeadResult) -> list[ReportFigure]:
@@ -76,4 +56,4 @@ def batch_figures(rows: Iterable[Mapping[str, Any]], options: Options) -> list[R
     return [chart(caption, "Gestational age (weeks)", "HC (mm)", series, (760, 360))]
 
 
-PICTURES = Pictures(Output(write_overlays, (".jpg",)), case_figures, batch_figures)
+PICTURES = Pictures(OVERLAY, case_figures, batch_figures)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from calipers.core.annotation import on_frame
 from calipers.core.measurement import DAYS, MM, NO_UNITS, PERCENT, PIXELS, Code, measurement, own_code
-from calipers.core.result import Result
+from calipers.ellipses.result import EllipseResult
 from calipers.tasks.fetal_head import growth
-from calipers.transforms.ellipse import Ellipse
 
 _AGE = Code("18185-9", "LN", "Gestational Age")
 _DATING = own_code("IG21-GA-HC", "HC, INTERGROWTH-21st 2016")
@@ -19,7 +18,7 @@ _GROWTH_CHART = own_code("IG21-HC-GA", "HC by GA, INTERGROWTH-21st 2014")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class HeadResult(Result):
+class HeadResult(EllipseResult):
     """Whatever is unknown is None.
 
     Attributes:
@@ -29,12 +28,8 @@ class HeadResult(Result):
         cephalic_index: 100 x BPD / OFD.
         ga_days: Gestational age from HC by INTERGROWTH-21st; `ga_hadlock_days` is by Hadlock.
         hc_centile: With `hc_z_score`, HC against INTERGROWTH-21st at the age that the user gave.
-        ellipse: In the input's pixels: x right, y down, zero at the centre of the first. The `_px` fields
-            and `angle_rad` repeat it.
-        frame: Of a clip, the zero-based frame that was measured.
         head_probability: The checker's belief that the ellipse lies on a head.
         uncertainty: The edge's expected error, as a share of the head's radius.
-        grid: The input's (frames, rows, columns).
     """
 
     hc_mm: float | None = measurement(MM, Code("11984-2", "LN", "Head Circumference"), range=(35, 400))
@@ -57,25 +52,10 @@ class HeadResult(Result):
     frame: int | None = measurement()
     head_probability: float | None = measurement()
     uncertainty: float | None = measurement()
-    ellipse: Ellipse | None = field(default=None, repr=False)
-    grid: tuple[int, ...] = field(default=(), repr=False)
-
-    def draw_mask(self) -> np.ndarray | None:
-        if self.ellipse is None:
-            return None
-        mask = np.zeros(self.grid, np.uint8)
-        mask[self.frame or 0] = self.ellipse.mask(*self.grid[1:])
-        return mask
 
     def diameters_px(self) -> dict[str, np.ndarray]:
-        """The two (x, y) ends of "OFD" and of "BPD". They are the physical axes, so unequal pixels skew them."""
-        if self.ellipse is None:
-            return {}
-        spacing = np.array(self.spacing_mm or (1.0, 1.0))
-        axes = self.ellipse.scaled(spacing).axes / spacing
-        return {
-            name: self.ellipse.center + np.array([-axis, axis]) for name, axis in zip(("OFD", "BPD"), axes, strict=True)
-        }
+        """The two (x, y) ends of "OFD" and of "BPD"."""
+        return dict(zip(("OFD", "BPD"), self.axis_ends_px(), strict=False))
 
     def details(self) -> dict[str, Any]:
         ends = {f"{name.lower()}_ends_px": points.round(2).tolist() for name, points in self.diameters_px().items()}

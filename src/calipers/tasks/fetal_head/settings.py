@@ -2,18 +2,7 @@
 
 from typing import NamedTuple
 
-
-class Zoom(NamedTuple):
-    """A head whose diameter is below this share of the network's view is outlined again from nearer."""
-
-    zoom_below: float
-
-
-class EdgePasses(NamedTuple):
-    """The edge network looks again until it moves the ellipse by less than `settled_within`."""
-
-    max_passes: int
-    settled_within: float
+from calipers.ellipses.finding import EdgePasses, Zoom
 
 
 class Limits(NamedTuple):
