@@ -1,5 +1,6 @@
 """How a task declares a figure, once, for the table, the range check and the DICOM report."""
 
+from collections.abc import Mapping
 from dataclasses import field
 from typing import Any, NamedTuple
 
@@ -10,6 +11,17 @@ class Code(NamedTuple):
     value: str
     scheme: str
     meaning: str
+
+
+class ByColumn(NamedTuple):
+    """A code that depends on another of the result's columns. A value that is not listed gives none.
+
+    Example:
+        >>> ByColumn("planes", {1: SINGLE_PLANE_DISCS, 2: BIPLANE_DISCS})
+    """
+
+    column: str
+    codes: Mapping[Any, Code]
 
 
 class Unit(NamedTuple):
@@ -40,16 +52,25 @@ class Measurement(NamedTuple):
         name: The column, which ends in its unit.
         range: What anatomy allows. A value outside it is left out, and the result is sent for review.
         code: Its name in a DICOM report, which leaves out a measurement that has none.
-        method: With `derivation`, such as the mean, and `side`, qualifies the code.
+        method: With `derivation`, such as the mean, qualifies the code.
+        site: With `side`, the structure that is measured, if it is not the task's. Each has its group in a report.
+        view: With `phase`, the picture's view and its moment in the heart's cycle.
+        inferred_from: The measurements that it rests on, such as the age behind a centile.
+        column: False for a value that a report needs, and the table does not.
     """
 
     name: str
     unit: Unit = NO_UNITS
     range: tuple[float, float] | None = None
     code: Code | None = None
-    method: Code | None = None
+    method: Code | ByColumn | None = None
     derivation: Code | None = None
+    site: Code | None = None
     side: Code | None = None
+    view: Code | ByColumn | None = None
+    phase: Code | ByColumn | None = None
+    inferred_from: tuple[str, ...] = ()
+    column: bool = True
 
 
 def measurement(unit: Unit = NO_UNITS, code: Code | None = None, **details: Any) -> Any:

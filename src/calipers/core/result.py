@@ -52,7 +52,12 @@ class Result:
     @classmethod
     @cache
     def measurements(cls) -> dict[str, Measurement]:
-        """The declared measurements by name, in the order of the table's columns."""
+        """The table's measurements by name, in the order of its columns."""
+        return {name: each for name, each in cls.declared().items() if each.column}
+
+    @classmethod
+    def declared(cls) -> dict[str, Measurement]:
+        """Those, and the measurements that only a DICOM report has."""
         declared = (each for each in fields(cls) if "measurement" in each.metadata)
         return {each.name: each.metadata["measurement"]._replace(name=each.name) for each in declared}
 

@@ -116,6 +116,7 @@ class Task:
         modality: The DICOM modality of its images.
         dimensions: 2 for stills and clips; 3 for volumes, so that a folder of DICOM slices is one input.
         structure: What it measures, in words. A DICOM report codes it as `site`, and its examination as `procedure`.
+        subject: Whose structure it is, in a DICOM report, if not the patient's: `codes.FETUS`.
         segments: Its masks' labels, numbered from 1.
         bundles: The bundles that it ships in `bundle_folder`, the default first.
         result: Its subclass of `Result`, which declares its measurements.
@@ -135,6 +136,7 @@ class Task:
     structure: str
     procedure: Code
     site: Code
+    subject: Code | None = None
     segments: tuple[Label, ...]
     bundles: tuple[str, ...]
     bundle_folder: Path = SHIPPED_FOLDER
