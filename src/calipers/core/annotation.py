@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,28 @@ class Markup:
 
     caption: str
     points: np.ndarray
+
+
+class Shape(NamedTuple):
+    """A structure that is drawn whole, by a few handles. A case has one, on one frame. Points are (x, y) in pixels.
+
+    Attributes:
+        kind: An "ellipse" has four handles, the ends of one axis and then of the other. "ends" has two.
+        handles: Takes the image and a frame's mask of the structure. Returns its handles, or None if it has none.
+        draw: Takes the image and handles. Returns a frame's mask of the structure.
+    """
+
+    kind: Literal["ellipse", "ends"]
+    handles: Callable[[Image, np.ndarray], np.ndarray | None]
+    draw: Callable[[Image, np.ndarray], np.ndarray]
+
+
+class Curve(NamedTuple):
+    """A clip's size on each frame, which is None where there is no outline, and its beats as (ED, ES) frames."""
+
+    values: Sequence[float | None]
+    unit: str
+    beats: Sequence[tuple[int, int]]
 
 
 def on_frame(points_xy: np.ndarray, frame: int | None) -> np.ndarray:
@@ -88,6 +110,11 @@ class Annotation:
             `clicks_by_frame`, and otherwise of the whole image, as the default gives it.
         uncertainty: How likely the model's result is to be wrong. Only the order of the values matters.
         dice: Scores a predicted mask against a person's, which may be sparse. It decides on new weights.
+        shapes: By label name, those that are drawn as a `Shape`. The others are drawn as contours.
+        curve: Of a measured result, or None for a still. The task's option `beats` takes a person's beats.
+        choices: By the name of an option with `apply`, the values that a person may give it for one case.
+        brush_mm: The brush's first diameter, for a structure that a brush sized by the picture would swamp.
+        caution: What holds of every outline that a `Model` draws, even one that a click asks for.
     """
 
     markups: Callable[[Image, Any], Sequence[Markup]] = lambda image, result: ()
@@ -95,3 +122,8 @@ class Annotation:
     clicks_by_frame: bool = False
     uncertainty: Callable[[Image, Any, Any], float] = lambda image, model, result: float(result.status != "ok")
     dice: Callable[[Image, np.ndarray, np.ndarray], float] = lambda image, *masks: label_dice(*masks)
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    curve: Callable[[Any], Curve | None] = lambda result: None
+    choices: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    brush_mm: float | None = None
+    caution: Callable[[Any], str] = lambda model: ""

@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 
 from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, label_dice
+from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.runtime.model import Model
+from calipers.tasks.carotid_wall.checks import SIMULATION_ONLY
 from calipers.tasks.carotid_wall.following import Follower, prepared_volume
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.result import SIDES, CarotidResult
@@ -25,7 +27,10 @@ _followed: WeakKeyDictionary[CarotidResult, dict[Spot, Chains]] = WeakKeyDiction
 
 
 def refine(image: Image, model: Model, result: CarotidResult, clicks: Clicks) -> np.ndarray:
-    """While the wall is being edited, a click in a lumen still stands for its vessel, and stays lumen."""
+    """While the wall is being edited, a click in a lumen still stands for its vessel, and stays lumen.
+
+    A click for the lumen never paints one where the model finds no vessel.
+    """
     frame = AxialFrame.of(image)
     inside, outside = (
         [(round(index), complex(place)) for index, place in zip(*frame.from_voxels(points), strict=True)]
@@ -38,12 +43,13 @@ def refine(image: Image, model: Model, result: CarotidResult, clicks: Clicks) ->
             if spot not in followed:
                 followed[spot] = Follower(prepared_volume(frame, model), model).follow(*spot)
             vessels.append(followed[spot])
+    if clicks.label == LUMEN and inside and not outside and followed.get(inside[-1]) == []:
+        raise CalipersError("there is no artery here; if the model has missed one, draw it")
     for spot in outside:
         vessels = [_without(vessel, spot, inside) for vessel in vessels]
     mask = frame.paint([section for vessel in vessels for chain in vessel for section in chain])
-    kept = clicks.inside
-    if clicks.label == WALL:
-        kept = kept[mask[tuple(kept.T[::-1])] != LUMEN]
+    under = mask[tuple(clicks.inside.T[::-1])]
+    kept = clicks.inside[under != LUMEN if clicks.label == WALL else under == WALL]
     return honour_clicks(mask, kept, clicks.outside, clicks.label)
 
 
@@ -113,4 +119,6 @@ ANNOTATION = Annotation(
     clicks_by_frame=False,
     uncertainty=uncertainty,
     dice=dice,
+    brush_mm=1.0,
+    caution=lambda model: SIMULATION_ONLY if model.settings.simulation_only else "",
 )

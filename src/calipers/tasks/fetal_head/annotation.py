@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from calipers.core.annotation import Annotation, Markup, on_frame
-from calipers.ellipses.clicks import refine, uncertainty
+from calipers.ellipses.clicks import ELLIPSE, refine, uncertainty
 from calipers.images import Image
 from calipers.tasks.fetal_head.localization import find_head
 from calipers.tasks.fetal_head.result import HeadResult
@@ -28,4 +28,5 @@ ANNOTATION = Annotation(
     refine=partial(refine, find=find_head),
     clicks_by_frame=True,
     uncertainty=uncertainty,
+    shapes={"head": ELLIPSE},
 )

@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from calipers.core.annotation import Annotation, Clicks, Markup, honour_clicks, on_frame
+from calipers.core.annotation import Annotation, Clicks, Curve, Markup, honour_clicks, on_frame
 from calipers.images import Image
 from calipers.runtime.model import Model
 from calipers.tasks.left_ventricle.result import VentricleResult
@@ -67,6 +67,14 @@ def markups(image: Image, result: VentricleResult) -> list[Markup]:
     return shapes
 
 
+def curve(result: VentricleResult) -> Curve | None:
+    if len(result.cavities) < 2:
+        return None
+    scale, unit = (1e-3, "mL") if result.calibrated else (1.0, "px³")
+    volumes = [cavity.volume * scale if cavity else None for cavity in result.cavities]
+    return Curve(volumes, unit, [(beat.ed_frame, beat.es_frame) for beat in result.beats])
+
+
 def uncertainty(image: Image, model: Model, result: VentricleResult) -> float:
     """The Dice that the network expects to lose, and the share of frames that it could not outline."""
     if result.confidence is None:
@@ -108,4 +116,5 @@ ANNOTATION = Annotation(
     refine=refine,
     clicks_by_frame=True,
     uncertainty=uncertainty,
+    curve=curve,
 )
