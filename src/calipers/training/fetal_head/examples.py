@@ -2,29 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
 
 from calipers.core.dataset import Case
 from calipers.datasets.manifest import files_of_split
 from calipers.errors import CalipersError
-from calipers.images import to_uint8
 from calipers.phantoms.fetal_head import head_phantom, random_ellipse, random_head
 from calipers.tasks.fetal_head.cases import read_case
-from calipers.training.fetal_head.scenes import Pictures, mix_scenes, stage_scenes
-from calipers.training.fetal_head.strips import edge_strips
-from calipers.transforms.ellipse import Ellipse
-from calipers.transforms.preparing_monai import SquarePixelsd
-from calipers.transforms.raster import Raster
+from calipers.training.fetal.pictures import FIRST_PHANTOM_SEED, Labelled, fitted_with_ellipse, stack
+from calipers.training.fetal.scenes import mix_scenes, stage_scenes
+from calipers.training.fetal.strips import edge_strips
 
-_CANVAS = (540, 800)
 _STRIP_SHAPE = (128, 64)
 _STRIPS_PER_HEAD = 2  # they are cheap, and decide the accuracy
-_FIRST_PHANTOM_SEED = 1_000_000  # the samples and the tests use small seeds
-
-Labelled = tuple[np.ndarray, Ellipse | None]
 
 
 class HeadExamples:
@@ -57,14 +48,14 @@ class HeadExamples:
         self.second_look = second_look
         self.max_zoom_out = max_zoom_out
         self.augmentation = augmentation
-        seeds = range(_FIRST_PHANTOM_SEED, _FIRST_PHANTOM_SEED + phantoms)
+        seeds = range(FIRST_PHANTOM_SEED, FIRST_PHANTOM_SEED + phantoms)
         heads = [labelled for labelled in map(_read, data) if labelled[1]]
         if data and not heads:
             raise CalipersError("every label is empty, so there is no head to learn from")
         heads += map(random_head, seeds)
         self._count = len(heads)
-        self._heads = _stack(heads, keep_full=second_look)
-        self._others = _stack(list(_non_heads(not_heads, seeds[::2])), keep_full=False) if not_heads else None
+        self._heads = stack(heads, keep_full=second_look)
+        self._others = stack(list(_non_heads(not_heads, seeds[::2])), keep_full=False) if not_heads else None
 
     def __len__(self) -> int:
         return self._count
@@ -87,14 +78,7 @@ class HeadExamples:
 
 
 def _read(case: Case) -> Labelled:
-    image, ellipse = read_case(case)
-    picture = to_uint8(SquarePixelsd("image").apply(Raster.of(image), {}).grey[0])
-    shrink = min(1.0, *np.divide(_CANVAS, picture.shape))
-    size = np.array(picture.shape[::-1])
-    fitted = np.maximum(np.rint(size * shrink), 2).astype(int)
-    scale = fitted / image.pixels.shape[:0:-1]
-    picture = cv2.resize(picture, tuple(fitted.tolist()), interpolation=cv2.INTER_AREA)
-    return picture, ellipse and ellipse.scaled(scale, scale / 2 - 0.5)
+    return fitted_with_ellipse(*read_case(case))
 
 
 def _non_heads(sources: str | Sequence[str], phantom_seeds: Sequence[int]) -> Iterator[Labelled]:
@@ -105,20 +89,3 @@ def _non_heads(sources: str | Sequence[str], phantom_seeds: Sequence[int]) -> It
         yield _read({"image": path})
     for seed in phantom_seeds:
         yield head_phantom(random_ellipse(seed, 400, 560), 400, 560, seed, skull=False), None
-
-
-def _stack(labelled: Sequence[Labelled], keep_full: bool) -> Pictures:
-    full = np.zeros((len(labelled), 1, *(_CANVAS if keep_full else (0, 0))), np.uint8)
-    half = np.zeros((len(labelled), 1, _CANVAS[0] // 2, _CANVAS[1] // 2), np.uint8)
-    for index, (picture, _) in enumerate(labelled):
-        halved = cv2.pyrDown(picture)
-        half[index, 0, : halved.shape[0], : halved.shape[1]] = halved
-        if keep_full:
-            full[index, 0, : picture.shape[0], : picture.shape[1]] = picture
-    ellipses = [ellipse or Ellipse(0, 0, 1, 1, 0) for _, ellipse in labelled]
-    geometry = (
-        [picture.shape[::-1] for picture, _ in labelled],
-        [ellipse.center for ellipse in ellipses],
-        [ellipse.matrix for ellipse in ellipses],
-    )
-    return Pictures(*map(torch.from_numpy, (full, half, *(np.array(part, np.float32) for part in geometry))))

@@ -12,6 +12,7 @@ from calipers.networks.head import CheckedOutline
 from calipers.networks.head_losses import DeepSupervisionDiceLoss, DualBranchLoss
 from calipers.tasks.fetal_head.localization import CHECKER_RADII
 from calipers.training.augment import chance, log_uniform, pixel_grid, sample, uniform, vary_appearance
+from calipers.training.fetal.strips import edge_loss
 from calipers.training.objective import Batch, Objective
 
 _CHECKER_PX = 96
@@ -74,19 +75,12 @@ class HeadNetObjective(_OutlineObjective):
         target = torch.sigmoid(-1.5 * batch["distance"])
         loss = self.loss(logits[: len(target)], target).mean()
         if "strip" in batch:
-            loss = loss + _edge_loss(self.network.edge(batch["strip"]), batch["offsets"])
+            loss = loss + edge_loss(self.network.edge(batch["strip"]), batch["offsets"])
         if "detailed" in batch:
             crops, is_head, counts = _checker_examples(batch["detailed"], logits.detach(), target)
             verdicts = self.network.checker(crops)[:, 0].float()
             loss = loss + functional.binary_cross_entropy_with_logits(verdicts, 0.01 + 0.98 * is_head, counts)
         return loss
-
-
-def _edge_loss(output: Tensor, offsets: Tensor) -> Tensor:
-    errors, log_expected = output[:, 0] - offsets, output[:, 1]
-    # The mean offset is the circumference's error. The expected error follows without steering the edge.
-    laplace = errors.detach().abs() / log_expected.exp() + log_expected
-    return 20 * errors.abs().mean() + 10 * errors.mean(1).abs().mean() + 0.05 * (laplace.mean() + 4)
 
 
 def _circle(region: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -19,24 +19,10 @@ from calipers.training.augment import (
     uniform,
     vary_appearance,
 )
+from calipers.training.fetal.pictures import Pictures
 
 _SMALL_INPUT_ROWS = 160
-
-
-class Pictures(NamedTuple):
-    """uint8 pictures at the top left of a canvas, at full and half size, with their (x, y) sizes and ellipses."""
-
-    full: Tensor
-    half: Tensor
-    sizes: Tensor
-    centers: Tensor
-    matrices: Tensor
-
-    def to(self, device: torch.device) -> Pictures:
-        return Pictures(*(part.to(device) for part in self))
-
-    def take(self, indices: Tensor) -> Pictures:
-        return Pictures(*(part[indices] for part in self))
+_MIN_BAR_HALF_WIDTH_PX = 2.5
 
 
 class Scene(NamedTuple):
@@ -101,12 +87,31 @@ def mix_scenes(heads: Pictures, others: Pictures, size: tuple[int, int], max_zoo
     }
 
 
+def plain_scenes(
+    pictures: Pictures, size: tuple[int, int], max_zoom_out: float, augment: bool, as_bars: bool = False
+) -> dict[str, Tensor]:
+    """As `stage_scenes` at a quarter of the cost, from pictures that are blurred already.
+
+    With `as_bars`, the `distance` is to the rectangle around each ellipse.
+    """
+    scene = _pose(pictures, size, 1, max_zoom_out, "full" if augment else "none", as_bars)
+    image = _dress(scene._replace(image=add_ghosts(scene.image))) if augment else scene.image
+    return {"image": image, "distance": scene.distance}
+
+
+def add_ghosts(images: Tensor) -> Tensor:
+    """Let another picture show faintly through some, so that a few labelled ones cannot be learnt by heart."""
+    return images.lerp(images.roll(1, 0).flip(3), uniform(images, 0, 0.35) * chance(images, 0.4))
+
+
 def _detail(size: tuple[int, int]) -> int:
     """A small input is drawn at twice its size and then averaged, against aliasing."""
     return 2 if size[0] <= _SMALL_INPUT_ROWS else 1
 
 
-def _pose(pictures: Pictures, size: tuple[int, int], detail: int, max_zoom_out: float, style: str) -> Scene:
+def _pose(
+    pictures: Pictures, size: tuple[int, int], detail: int, max_zoom_out: float, style: str, as_bars: bool = False
+) -> Scene:
     rows, columns = size[0] * detail, size[1] * detail
     step = torch.maximum(pictures.sizes[:, 0] / columns, pictures.sizes[:, 1] / rows)
     zoom, angle, stretch, shift = (
@@ -142,6 +147,10 @@ def _pose(pictures: Pictures, size: tuple[int, int], detail: int, max_zoom_out: 
     slopes = to_circle @ to_picture
     u, v = mapped(slopes, (to_circle @ (middle + shift - pictures.centers)[..., None])[..., 0], *grid)
     radius = torch.hypot(u, v) + 1e-6
+    if as_bars:
+        half_length, half_width = (1 / slopes.norm(dim=2)).T[..., None, None, None]
+        beside = v.abs() * half_width - half_width.clamp_min(_MIN_BAR_HALF_WIDTH_PX)
+        return Scene(image, inside, radius, torch.maximum((u.abs() - 1) * half_length, beside))
     gradient = torch.hypot(*mapped(slopes.mT, 0 * middle, u, v)) / radius
     return Scene(image, inside, radius, ((radius - 1) / (gradient + 1e-6)).clamp(-1000, 1000))
 

@@ -8,17 +8,21 @@ from torch import Tensor
 from torch.nn import functional
 
 from calipers.training.augment import add_screen_clutter, chance, log_uniform, sample, uniform, vary_appearance
-from calipers.training.fetal_head.scenes import Pictures, mapped, matrices_of, rotations
+from calipers.training.fetal.pictures import Pictures
+from calipers.training.fetal.scenes import mapped, matrices_of, rotations
 from calipers.transforms.ellipse import unit_circle
 from calipers.transforms.windows import STRIP_OVERSAMPLING, strip_points
 
 _ANGLES_PER_OFFSET = 4
 
 
-def edge_strips(heads: Pictures, angles: int, depths: int) -> dict[str, Tensor]:
-    """`strip` (batch, 1, angles, depths) as `Pyramid.strip` gives it, and `offsets` (batch, angles / 4)."""
-    one = heads.sizes[:, 0]
-    error = log_uniform(one, 0.01, 0.06)
+def edge_strips(pictures: Pictures, angles: int, depths: int, max_error: float = 0.06) -> dict[str, Tensor]:
+    """`strip` (batch, 1, angles, depths) as `Pyramid.strip` gives it, and `offsets` (batch, angles / 4).
+
+    `max_error` is the largest deviation of the wrong ellipse's errors, as a share of its radius.
+    """
+    one = pictures.sizes[:, 0]
+    error = log_uniform(one, 0.01, max_error)
     noise = torch.randn(6, len(one), device=one.device).clamp(-2.2, 2.2) * error
     scale, stretch, shear = 1 + 0.7 * noise[0], 0.7 * noise[1], 0.7 * noise[2]
     mirror = 1 - 2.0 * chance(one, 0.5)
@@ -28,15 +32,23 @@ def edge_strips(heads: Pictures, angles: int, depths: int) -> dict[str, Tensor]:
     center = noise[3:5].T
 
     dense, directions = _geometry(angles, depths, one.device)
-    to_picture = heads.matrices @ guess, heads.centers + (heads.matrices @ center[..., None])[..., 0]
+    to_picture = pictures.matrices @ guess, pictures.centers + (pictures.matrices @ center[..., None])[..., 0]
     x, y = mapped(*to_picture, dense[..., 0], dense[..., 1])
-    strip = sample(heads.full.float(), x, y) / 255
+    strip = sample(pictures.full.float(), x, y) / 255
     strip = _vary(strip, *mapped(guess, center, dense[..., 0], dense[..., 1]))
 
     rays = directions @ guess.mT
     a, b = rays.square().sum(-1), (rays * center[:, None]).sum(-1)
     c = center.square().sum(-1, keepdim=True) - 1
     return {"strip": strip, "offsets": ((b * b - a * c).sqrt() - b) / a - 1}
+
+
+def edge_loss(output: Tensor, offsets: Tensor) -> Tensor:
+    """Of an `EdgeNet`'s output."""
+    errors, log_expected = output[:, 0] - offsets, output[:, 1]
+    # The mean offset is the circumference's error. The expected error follows without steering the edge.
+    laplace = errors.detach().abs() / log_expected.exp() + log_expected
+    return 20 * errors.abs().mean() + 10 * errors.mean(1).abs().mean() + 0.05 * (laplace.mean() + 4)
 
 
 @lru_cache(maxsize=2)
@@ -46,7 +58,7 @@ def _geometry(angles: int, depths: int, device: torch.device) -> tuple[Tensor, T
 
 
 def _vary(dense: Tensor, u: Tensor, v: Tensor) -> Tensor:
-    """Average the oversampled rows, and change the look. The head is the unit circle in (u, v)."""
+    """Average the oversampled rows, and change the look. The true ellipse is the unit circle in (u, v)."""
     strip, u, v = (functional.avg_pool2d(part, (STRIP_OVERSAMPLING, 1)) for part in (dense, u, v))
 
     def along_a_direction() -> Tensor:
