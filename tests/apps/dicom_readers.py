@@ -1,5 +1,6 @@
 """Read our DICOM results without the library that wrote them: plain pydicom, DCMTK and dicom3tools."""
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -40,23 +41,50 @@ def stacked(segmentation, keys):
     return np.stack([labels.get(key, np.zeros((segmentation.Rows, segmentation.Columns), np.uint8)) for key in keys])
 
 
-def report_groups(report):
-    """Each measurement group as DCMTK parses it: its texts and codes by concept, and its numbers.
+class Number(tuple):
+    """(value, unit), with its `modifiers`' codes by concept, and the numbers that it is `inferred_from` by code."""
 
-    A number's key is its code, followed by that of its derivation if it has one. Its value is (number, unit).
-    """
+
+def _parsed(report):
     parsed = _run("dsr2xml", report)
-    assert parsed.returncode == 0, parsed.stderr
+    assert (parsed.returncode, re.findall("^[EF]:.*", parsed.stderr, re.MULTILINE)) == (0, []), parsed.stderr
+    return ElementTree.fromstring(parsed.stdout)
+
+
+def _by_concept(items):
+    return {item.findtext("concept/meaning"): item.findtext("value") for item in items}
+
+
+def _numbers(parent):
+    numbers = {}
+    for item in parent.findall("num"):
+        number = Number((float(item.findtext("value")), item.findtext("unit/value")))
+        number.modifiers, number.inferred_from = _by_concept(item.findall("code")), _numbers(item)
+        key = "/".join(filter(None, [item.findtext("concept/value"), number.modifiers.get("Derivation")]))
+        numbers.setdefault(key, number)
+    return numbers
+
+
+def report_context(report):
+    """The codes and texts at the top of a report, by concept."""
+    root = next(_parsed(report).iter("container"))
+    return _by_concept([*root.findall("text"), *root.findall("code")])
+
+
+def report_groups(report):
+    """Each measurement group as DCMTK parses it: its texts, UIDs and codes by concept, and its numbers.
+
+    A number's key is its code, followed by that of its derivation if it has one.
+    """
     groups = []
-    for container in ElementTree.fromstring(parsed.stdout).iter("container"):
+    for container in _parsed(report).iter("container"):
         if container.findtext("concept/value") == "125007":
-            items = [*container.findall("text"), *container.iter("code")]
-            group = {item.findtext("concept/meaning"): item.findtext("value") for item in items}
-            for number in container.findall("num"):
-                modifiers = {
-                    code.findtext("concept/meaning"): code.findtext("value") for code in number.findall("code")
-                }
-                key = "/".join(filter(None, [number.findtext("concept/value"), modifiers.get("Derivation")]))
-                group.setdefault(key, (float(number.findtext("value")), number.findtext("unit/value")))
-            groups.append(group)
+            group = _by_concept([*container.findall("text"), *container.findall("uidref"), *container.iter("code")])
+            for image in container.findall("image"):
+                instance = image.find("value/instance").get("uid")
+                if segment := image.findtext("value/segments"):
+                    group["Referenced Segment"] = instance, int(segment)
+                else:
+                    group.setdefault("images", []).append(instance)
+            groups.append(group | _numbers(container))
     return groups

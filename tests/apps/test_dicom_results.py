@@ -8,7 +8,7 @@ import highdicom
 import numpy as np
 import pydicom
 import pytest
-from dicom_readers import labels_by_source, report_groups, stacked, validator_errors
+from dicom_readers import labels_by_source, report_context, report_groups, stacked, validator_errors
 from pydicom import Dataset, uid
 
 from calipers.cli import main
@@ -36,6 +36,10 @@ def exported(task, path, out, *options):
 
 def segment_codes(seg):
     return [(each.SegmentLabel, each.SegmentedPropertyTypeCodeSequence[0].CodeValue) for each in seg.SegmentSequence]
+
+
+def tracking(seg, number):
+    return seg.SegmentSequence[number - 1].TrackingID, seg.SegmentSequence[number - 1].TrackingUID
 
 
 def drawn_on(report):
@@ -67,6 +71,10 @@ def test_a_still_comes_back_with_its_mask_numbers_and_model(root, tmp_path):
     }
     for (code, column), unit in zip(columns.items(), ("mm", "mm", "mm", "d", "%"), strict=True):
         assert group[code] == (float(row[column]), unit)
+    assert (group["Tracking Identifier"], group["Tracking Unique Identifier"]) == tracking(seg, 1)
+    assert group["Referenced Segment"] == (seg.SOPInstanceUID, 1)
+    assert report_context(report)["Subject Class"] == "121026"
+    assert group["125012"].inferred_from == group["125013"].inferred_from == {"18185-9": (140, "d")}
     assert (group["Algorithm Name"], group["Algorithm Version"]) == (row["model"], row["weights"])
     outline = max((points for _, points in drawn_on(report)), key=len)
     centre = [float(row[f"center_{axis}_px"]) + 0.5 for axis in "xy"]
@@ -100,7 +108,7 @@ def test_an_mr_series_keeps_its_geometry_sides_and_warning(root, tmp_path):
     assert shared.PixelMeasuresSequence[0].PixelSpacing == pytest.approx(list(source.PixelSpacing))
     assert shared.PlaneOrientationSequence[0].ImageOrientationPatient == list(source.ImageOrientationPatient)
     assert seg.FrameOfReferenceUID == source.FrameOfReferenceUID
-    assert segment_codes(seg) == [("lumen", "91747007"), ("wall", "224727009")]
+    assert segment_codes(seg) == [("lumen", "91747007"), ("wall", "ARTERY-WALL")]
     volume = highdicom.seg.Segmentation.from_dataset(seg).get_volume(combine_segments=True)
     assert np.bincount(volume.array.ravel())[1:].tolist() == np.bincount(mask.ravel())[1:].tolist()
 
@@ -109,6 +117,8 @@ def test_an_mr_series_keeps_its_geometry_sides_and_warning(root, tmp_path):
         assert group["122446"] == (float(row[f"{side}_wall_volume_mm3"]), "mm3")
         assert group["122445/56851009"] == (float(row[f"{side}_max_thickness_mm"]), "mm")
         assert group["NWI/373098007"] == (float(row[f"{side}_mean_nwi"]), "1")
+        assert (group["Tracking Identifier"], group["Tracking Unique Identifier"]) == tracking(seg, 2)
+        assert group["Referenced Segment"] == (seg.SOPInstanceUID, 2)
         assert f"review. {row['reason']}" in group["Comment"]
 
 
@@ -154,7 +164,7 @@ def test_without_a_calibration_the_report_has_no_millimetres(root, tmp_path):
     source.save_as(tmp_path / "head.dcm")
     row, _, seg, report = exported("fetal-head", tmp_path / "head.dcm", tmp_path / "out")
     (group,) = report_groups(report)
-    numbers = {code: value for code, value in group.items() if isinstance(value, tuple)}
+    numbers = {code: value for code, value in group.items() if isinstance(value, dicom_readers.Number)}
     assert numbers == {"131191004": (float(row["hc_px"]), "{pixels}"), "11823-2": (float(row["cephalic_index"]), "%")}
     assert "PixelMeasuresSequence" not in seg.SharedFunctionalGroupsSequence[0]
 

@@ -8,11 +8,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from calipers.batch.exam_sr import FOLDER, ExamReports
 from calipers.batch.exams import Exams
-from calipers.batch.jobs import Job, Outcome
+from calipers.batch.jobs import Job, Outcome, Plan
 from calipers.batch.journal import Journal
-from calipers.core.exam import ExamResult
+from calipers.core.exam import Exam, ExamResult
 from calipers.files import replacing
+from calipers.outputs.faults import describe, disk_fault
 from calipers.outputs.saving import TABLE_NAME
 from calipers.outputs.summary import Summary
 from calipers.tables.writing import open_table
@@ -24,38 +26,59 @@ def exam_row(result: ExamResult) -> dict[str, Any]:
 
 
 def remove_exam_tables(out: Path, journal: Journal, given_table: Path | None) -> None:
-    """Remove an earlier run's exams.csv. One that a person has edited, or now gives as the run's table, is theirs."""
+    """Remove an earlier run's exams.csv and exams' reports.
+
+    One that a person has edited, or now gives as the run's table, is theirs.
+    """
     for name, sha256 in journal.connection.execute("SELECT name, sha256 FROM exam_tables").fetchall():
-        path = out / Path(name).name
+        path = out / (FOLDER if name.startswith(f"{FOLDER}/") else "") / Path(name).name
         if path.is_file() and _sha256(path) == sha256 and not (given_table and path.samefile(given_table)):
             path.unlink()
 
 
 def write_exams(
-    exams: Exams, so_far: Summary, write_results: Callable[[Iterable[tuple[Job, Outcome]], Summary, Path], None]
+    plan: Plan,
+    exams: Exams,
+    so_far: Summary,
+    write_results: Callable[[Iterable[tuple[Job, Outcome]], Summary, Path], None],
 ) -> Summary:
     """Write exams.csv, and then results.csv again, whose rows now have their exams. Returns the summary of both."""
     summary = Summary(so_far.out, resumed=so_far.resumed)
-    _write_exam_table(exams, summary)
+    _write_exam_table(exams, summary, ExamReports(plan, exams.journal) if "sr" in plan.save else None)
     with replacing(summary.out.absolute() / TABLE_NAME) as partial:
         write_results(exams.files(), summary, partial)
     summary.remarks["in no exam; see --exams and --exam-per-folder"] = exams.ungrouped_count
     return summary
 
 
-def _write_exam_table(exams: Exams, summary: Summary) -> None:
+def _write_exam_table(exams: Exams, summary: Summary, reports: ExamReports | None) -> None:
     """Write exams.csv, or exams-2.csv and so on if that name is taken, and count the exams in the summary."""
     out = summary.out.absolute()
     path = next(out / name for name in _names() if not (out / name).exists() and not (out / name).is_symlink())
     with replacing(path) as partial:
-        with open_table(partial, _columns(exams.rule.result)) as add_row:
-            for result in exams.results():
-                add_row(exam_row(result))
-                summary.exams.add(result.status, f"exam {result.exam}", headline_of(result), result.reason)
+        with open_table(partial, _columns(exams.rule.result) + (["sr"] if reports else [])) as add_row:
+            for exam, result in exams.measured():
+                row = exam_row(result)
+                if reports and result.measured:
+                    row |= _reported(reports, exam, result, summary)
+                add_row(row)
+                summary.exams.add(result.status, f"exam {result.exam}", headline_of(result), row["reason"])
         exams.journal.write("INSERT OR REPLACE INTO exam_tables VALUES (?, ?)", [(path.name, _sha256(partial))])
     summary.outputs["Exams"] = summary.out / path.name
     if path.name != "exams.csv":
         summary.outputs["Exams"] = f"{summary.out / path.name}, since exams.csv there is yours, or you have edited it"
+
+
+def _reported(reports: ExamReports, exam: Exam, result: ExamResult, summary: Summary) -> dict[str, str]:
+    """Write an exam's DICOM report. Returns the cell that names it, or the one that says why there is none."""
+    try:
+        name = reports.write(exam, result)
+    except Exception as error:  # it costs only itself, unless the disk is at fault
+        if fault := disk_fault(error):
+            raise fault from None
+        summary.unsaved += 1
+        return {"reason": "; ".join(filter(None, [result.reason, f"sr not saved: {describe(error)}"]))}
+    return {"sr": name}
 
 
 def headline_of(result: ExamResult) -> str:

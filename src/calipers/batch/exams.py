@@ -82,6 +82,10 @@ class Exams:
 
     def results(self) -> Iterator[ExamResult]:
         """Each exam's result, once every input has been noted."""
+        return (result for _, result in self.measured())
+
+    def measured(self) -> Iterator[tuple[Exam, ExamResult]]:
+        """Each exam with that result."""
         if self._groups is None:
             self._groups = groups_by_study(self._studies.values(), self._task.reads_series)
             self._studies.clear()
@@ -92,7 +96,8 @@ class Exams:
             for file in outcomes if is_first_pass else ():
                 self._exams_of.setdefault(file, []).append((group.name, facts))
             files = [self._file(member, outcomes.get(member.file)) for member in group.members]
-            yield self.rule.measure(Exam(group.name, files, **facts)).doubted(*doubts)
+            exam = Exam(group.name, files, **facts)
+            yield exam, self.rule.measure(exam).doubted(*doubts)
 
     def files(self) -> Iterator[tuple[Job, Outcome]]:
         """Each input's outcome with its exam's name, and the figures that need the exam's facts, after `results`."""

@@ -12,7 +12,7 @@ from itertools import starmap
 from pathlib import Path
 
 from calipers import __version__
-from calipers.batch import folder
+from calipers.batch import exam_sr, folder
 from calipers.batch.corrections import masks_by_stem
 from calipers.batch.dispatch import Done
 from calipers.batch.exam_output import remove_exam_tables, write_exams
@@ -64,7 +64,7 @@ def list_inputs(
     """The task's inputs, without an earlier run's masks and overlays. `passed_over` counts the rest by kind."""
     passed_over = Counter() if passed_over is None else passed_over
     used = any((out / name).exists() for name in (saving.TABLE_NAME, JOURNAL_NAME))
-    ours = [saving.output_folder(out, kind) for kind in (*saving.known_kinds(task), saving.TABLES)]
+    ours = [saving.output_folder(out, kind) for kind in (*saving.known_kinds(task), saving.TABLES, exam_sr.FOLDER)]
     paths = find_inputs(inputs, task.reads_series, skip=ours if used else [], passed_over=passed_over)
     if not paths:
         message = f"no images found in {', '.join(map(str, inputs))}"
@@ -105,7 +105,7 @@ def open_batch(
             outcomes = with_progress(_in_order(plan, jobs, pending, finishing, journal), task.name, len(jobs))
             _write_table(plan, exams.noting(outcomes), summary, plan.out / saving.TABLE_NAME)
         if exams:
-            summary = write_exams(exams, summary, partial(_write_table, plan))
+            summary = write_exams(plan, exams, summary, partial(_write_table, plan))
         summary.passed_over = settings.passed_over
         _note_unused_masks(summary, [name for stem, names in masks.items() if stem not in naming for name in names])
         if saving.REPORT in plan.save:

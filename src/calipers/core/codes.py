@@ -1,6 +1,6 @@
-"""DICOM codes that several results share. All are from PS3.16."""
+"""DICOM codes that several results share. They are from PS3.16, unless they are our own."""
 
-from calipers.core.measurement import Code
+from calipers.core.measurement import Code, own_code
 
 MEAN = Code("373098007", "SCT", "Mean")
 MAXIMUM = Code("56851009", "SCT", "Maximum")
@@ -8,6 +8,7 @@ AREA = Code("42798000", "SCT", "Area")
 LENGTH = Code("410668003", "SCT", "Length")
 PERIMETER = Code("131191004", "SCT", "Perimeter")
 
+WHOLE_BODY = Code("38266002", "SCT", "Entire body")
 HEIGHT = Code("8302-2", "LN", "Patient Height")
 WEIGHT = Code("29463-7", "LN", "Patient Weight")
 BODY_SURFACE_AREA = Code("8277-6", "LN", "Body Surface Area")
@@ -26,6 +27,7 @@ EFW = Code("11727-5", "LN", "Estimated Weight")
 HADLOCK_EFW = Code("11746-5", "LN", "EFW by AC, FL, HC, Hadlock 1985")
 HADLOCK_EFW_CHART = Code("33162-9", "LN", "EFW by GA, Hadlock 1991")
 GESTATIONAL_AGE = Code("18185-9", "LN", "Gestational Age")
+KNOWN_AGE = own_code("KNOWN-AGE", "From dates or as stated, not from the pictures")
 CENTILE = Code("125012", "DCM", "Growth Percentile Rank")
 Z_SCORE = Code("125013", "DCM", "Growth Z-score")
 

@@ -61,6 +61,11 @@ class Exam:
     height_cm: float | None = None
     weight_kg: float | None = None
 
+    def results_behind(self, combined: ExamResult) -> list[Any]:
+        """The results of the files that its figures came from or, where it has none, of all that were measured."""
+        measured = {file.name: file.result for file in self.files if file.result.measured}
+        return [measured[name] for name in combined.files or measured]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExamRule:

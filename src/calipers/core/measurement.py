@@ -87,6 +87,15 @@ def measurement(unit: Unit = NO_UNITS, code: Code | None = None, **details: Any)
     return field(default=None, metadata={"measurement": Measurement("", unit, code=code, **details)})
 
 
+def measurement_like(declared: Measurement, **changes: Any) -> Any:
+    """Declare a field as another result declares one, such as an exam's as its files', with some attributes changed.
+
+    Example:
+        >>> hc_mm: float | None = measurement_like(HeadResult.declared()["hc_mm"])
+    """
+    return field(default=None, metadata={"measurement": declared._replace(**changes)})
+
+
 def own_code(value: str, meaning: str) -> Code:
     """A code for a concept that the standard lacks. A scheme that starts with 99 is private."""
     return Code(value, "99CALIPERS", meaning)

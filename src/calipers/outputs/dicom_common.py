@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import hashlib
+import io
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydicom import DataElement, Dataset, config, uid
 from pydicom.datadict import dictionary_VR
 
 from calipers import __version__
-from calipers.core.result import Result
+from calipers.core.result import CORRECTED, Result
 from calipers.core.task import Task
 from calipers.files import replacing
 from calipers.images import dicom_tags as tags
@@ -21,7 +25,7 @@ from calipers.images.dicom_sources import SourceFrame
 
 PRODUCT = "Calipers"
 _LONG_STRING_BYTES = 64
-_SERIES_NUMBERS = {"SEG": 9001, "SR": 9002}
+_SERIES_NUMBERS = {"SEG": 9001, "SR": 9002, "exam SR": 9003}
 # A result is filed under its source's patient and study. These must be there, even if empty.
 _REQUIRED = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
@@ -38,6 +42,11 @@ class Author:
     model: str = ""
     weights: str = ""
     by_person: bool = False
+
+    @classmethod
+    def of(cls, result: Result) -> Author:
+        """The author of a batch's result."""
+        return cls(result.model, result.weights, by_person=result.outline_source == CORRECTED)
 
     @property
     def algorithm(self) -> dict[str, Any]:
@@ -74,16 +83,32 @@ def with_names(dataset: Dataset, source: SourceFrame) -> Dataset:
     return dataset
 
 
-def new_instance(task: Task, result: Result, modality: str) -> dict[str, Any]:
-    """The arguments that highdicom takes for any object. Each gets a series of its own."""
-    now = datetime.now()
-    remark = " (review)" if result.status == "review" else ""
+def content_digest(result: Result, mask: np.ndarray | None = None) -> str:
+    """The same for results that say the same, whoever made them and when."""
+    values = result.values(["status", "reason", "spacing_source", *result.declared()])
+    digest = hashlib.sha256(ascii((__version__, values)).encode())
+    if mask is not None:
+        digest.update(np.ascontiguousarray(mask, np.uint8).data)
+    return digest.hexdigest()[:32]
+
+
+def new_instance(
+    task: Task, result: Result, kind: str, sources: Sequence[SourceFrame], content: Sequence[str]
+) -> dict[str, Any]:
+    """The arguments that highdicom takes for any object. Each gets a series of its own.
+
+    Its UIDs follow from its sources and its `content`, so an archive that is sent it again gains no second copy.
+    """
+    now, header = datetime.now(), sources[0].header
+    patient = [tags.text(header, keyword) for keyword in (*_REQUIRED, "StudyInstanceUID")]
+    names = [task.name, kind, *patient, *(source.instance_uid for source in sources), *content]
+    remark = (" exam" if kind == "exam SR" else "") + (" (review)" if result.status == "review" else "")
     return {
-        "series_instance_uid": uid.generate_uid(None),
-        "sop_instance_uid": uid.generate_uid(None),
-        "series_number": _SERIES_NUMBERS[modality],
+        "series_instance_uid": stable_uid("series", ascii(names)),
+        "sop_instance_uid": stable_uid("instance", ascii(names)),
+        "series_number": _SERIES_NUMBERS[kind],
         "instance_number": 1,
-        "series_description": f"{PRODUCT} {task.name}{remark}",
+        "series_description": long_string(f"{PRODUCT} {task.name}{remark}"),
         "series_date": now.date(),
         "series_time": now.time(),
         "manufacturer": PRODUCT,
@@ -95,12 +120,28 @@ def new_instance(task: Task, result: Result, modality: str) -> dict[str, Any]:
 
 
 def stable_uid(*names: str) -> str:
-    return uid.generate_uid(entropy_srcs=[PRODUCT, *names])
+    return uid.generate_uid(entropy_srcs=[name.encode(errors="replace").decode() for name in (PRODUCT, *names)])
+
+
+def tracking_uid(first: SourceFrame, task: Task, label_name: str) -> str:
+    """Names one structure of one image, in every segmentation and report of it."""
+    return stable_uid(first.instance_uid, task.name, label_name)
+
+
+def item_of(**values: object) -> Dataset:
+    item = Dataset()
+    item.update(values)  # type: ignore[arg-type]
+    return item
 
 
 def long_string(text: str) -> str:
     """Text as DICOM's type LO allows it."""
     return re.sub(r"[\\\x00-\x1f]", " ", text).encode(errors="replace")[:_LONG_STRING_BYTES].decode(errors="ignore")
+
+
+def encoded(dataset: Dataset) -> bytes:
+    dataset.save_as(content := io.BytesIO())
+    return content.getvalue()
 
 
 def save_instance(dataset: Dataset, path: Path) -> Path:

@@ -20,17 +20,28 @@ from calipers.images import Image, voxel_sizes
 from calipers.images import dicom_tags as tags
 from calipers.images.dicom_sources import SourceFrame, source_frames
 from calipers.images.image import LPS_TO_RAS
-from calipers.outputs.dicom_common import Author, identity_of, long_string, new_instance, stable_uid, with_names
+from calipers.outputs.dicom_common import (
+    Author,
+    content_digest,
+    identity_of,
+    item_of,
+    long_string,
+    new_instance,
+    tracking_uid,
+    with_names,
+)
 
 # Where a segment's plane lies: (label value, index into the image's frames or slices).
 Plane = tuple[int, int]
 
 
-def segmentation(task: Task, image: Image, result: Result, mask: np.ndarray, author: Author) -> Dataset:
+def segmentation(
+    task: Task, image: Image, result: Result, mask: np.ndarray, author: Author, revision: str = ""
+) -> Dataset:
     """Build the object. Only the frames or slices where a segment appears are stored, each naming its source.
 
     highdicom refuses a clip, which has no position in the patient. So it is asked for the object of one frame, and
-    the frames of every kind of image are then laid out here.
+    the frames of every kind of image are then laid out here. `revision` tells it from an earlier one of the same mask.
     """
     sources = source_frames(image)
     used = np.flatnonzero(mask.any(axis=(1, 2))).tolist()
@@ -44,7 +55,7 @@ def segmentation(task: Task, image: Image, result: Result, mask: np.ndarray, aut
         segment_descriptions=_segments(task, author, sources[0])[: planes[-1][0]],
         content_label=task.name.upper().replace("-", "_")[:16],
         content_description=long_string(result.reason or "For research only"),
-        **new_instance(task, result, "SEG"),
+        **new_instance(task, result, "SEG", sources, [content_digest(result, mask), repr(author), revision]),
     )
     placed = image.oriented and image.kind != "clip" and bool(tags.text(sources[0].header, "FrameOfReferenceUID"))
     _refer_to_sources(dataset, sources)
@@ -55,7 +66,7 @@ def segmentation(task: Task, image: Image, result: Result, mask: np.ndarray, aut
         dataset.PatientOrientation = None
         if spacing_mm := image.calibration_at(np.argwhere(mask[used[0]])[:, ::-1]).spacing_mm:
             # Readers insist on a thickness, which a picture does not have.
-            measures = _item(PixelSpacing=_decimals(spacing_mm[::-1]), SliceThickness=1)
+            measures = item_of(PixelSpacing=_decimals(spacing_mm[::-1]), SliceThickness=1)
             dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence = [measures]
     dataset.NumberOfFrames, dataset.PixelData = len(planes), _packed(mask, planes)
     return with_names(dataset, sources[0])
@@ -73,7 +84,7 @@ def _segments(task: Task, author: Author, source: SourceFrame) -> list[highdicom
             algorithm_type=kind if author.model else "MANUAL",
             algorithm_identification=algorithm if author.model else None,
             tracking_id=label.name,
-            tracking_uid=stable_uid(source.instance_uid, task.name, label.name),
+            tracking_uid=tracking_uid(source, task, label.name),
             anatomic_regions=[Code(*label.region)] if label.region else None,
             display_color=highdicom.color.CIELabColor.from_rgb(*label.colour),
         )
@@ -97,16 +108,16 @@ def _describe_frames(dataset: Dataset, planes: Sequence[Plane], sources: Sequenc
         source = _reference(sources[index], PurposeOfReferenceCodeSequence=purpose, SpatialLocationsPreserved="YES")
         if sources[index].is_multi_frame:
             source.ReferencedFrameNumber = sources[index].number
-        content = _item(DimensionIndexValues=[value, ranks[index]])
+        content = item_of(DimensionIndexValues=[value, ranks[index]])
         if not placed:
             content.TemporalPositionIndex = ranks[index]
         groups.append(
-            _item(
+            item_of(
                 DerivationImageSequence=[
-                    _item(DerivationCodeSequence=derivation.DerivationCodeSequence, SourceImageSequence=[source])
+                    item_of(DerivationCodeSequence=derivation.DerivationCodeSequence, SourceImageSequence=[source])
                 ],
                 FrameContentSequence=[content],
-                SegmentIdentificationSequence=[_item(ReferencedSegmentNumber=value)],
+                SegmentIdentificationSequence=[item_of(ReferencedSegmentNumber=value)],
             )
         )
     dataset.PerFrameFunctionalGroupsSequence, dataset.SharedFunctionalGroupsSequence = groups, [Dataset()]
@@ -126,12 +137,12 @@ def _place_in_patient(dataset: Dataset, planes: Sequence[Plane], source: SourceF
     dataset.FrameOfReferenceUID, dataset.PositionReferenceIndicator = source.header.FrameOfReferenceUID, None
     shared, step_mm = dataset.SharedFunctionalGroupsSequence[0], _decimals([image.slice_spacing_mm or sizes_mm[2]])
     directions = (to_lps[:3, :2] / sizes_mm[:2]).T.ravel()
-    shared.PlaneOrientationSequence = [_item(ImageOrientationPatient=_decimals(directions))]
+    shared.PlaneOrientationSequence = [item_of(ImageOrientationPatient=_decimals(directions))]
     shared.PixelMeasuresSequence = [
-        _item(PixelSpacing=_decimals(sizes_mm[1::-1]), SliceThickness=step_mm, SpacingBetweenSlices=step_mm)
+        item_of(PixelSpacing=_decimals(sizes_mm[1::-1]), SliceThickness=step_mm, SpacingBetweenSlices=step_mm)
     ]
     for group, (_, index) in zip(dataset.PerFrameFunctionalGroupsSequence, planes, strict=True):
-        group.PlanePositionSequence = [_item(ImagePositionPatient=_decimals((to_lps @ (0, 0, index, 1))[:3]))]
+        group.PlanePositionSequence = [item_of(ImagePositionPatient=_decimals((to_lps @ (0, 0, index, 1))[:3]))]
 
 
 def _packed(mask: np.ndarray, planes: Sequence[Plane]) -> bytes:
@@ -144,13 +155,9 @@ def _packed(mask: np.ndarray, planes: Sequence[Plane]) -> bytes:
 
 
 def _reference(source: SourceFrame, **more: object) -> Dataset:
-    return _item(ReferencedSOPClassUID=source.header.SOPClassUID, ReferencedSOPInstanceUID=source.instance_uid, **more)
-
-
-def _item(**values: object) -> Dataset:
-    item = Dataset()
-    item.update(values)  # type: ignore[arg-type]
-    return item
+    return item_of(
+        ReferencedSOPClassUID=source.header.SOPClassUID, ReferencedSOPInstanceUID=source.instance_uid, **more
+    )
 
 
 def _decimals(values: Sequence[float] | np.ndarray) -> list[str]:

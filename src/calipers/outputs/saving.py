@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from calipers.core.annotation import mask_or_empty
-from calipers.core.result import CORRECTED, Result
+from calipers.core.result import Result
 from calipers.core.task import Output, Task
 from calipers.drawing.plain import pictures_of, write_declined_overlay
 from calipers.errors import CalipersError
@@ -82,6 +82,7 @@ def save_outputs(
     """
     paths, failures = {}, []
     writers = {kind: output.write for kind, output in _outputs(task).items()}
+    writers["sr"] = partial(_write_sr, task, segmentation=output_folder(out, "seg") / f"{stem}.dcm")
     if not result.measured:
         ending = pictures_of(task).overlay.endings[0]
         writers = {"json": writers["json"], "overlay": partial(write_declined_overlay, ending)}
@@ -122,8 +123,8 @@ def _outputs(task: Task) -> dict[str, Output]:
         **task.outputs,
         "json": _json(".json", lambda image, result: {**table_row(task, result), **result.details()}),
         "overlay": pictures_of(task).overlay,
-        "seg": Output(partial(_write_dicom, "seg", task), (".dcm",)),
-        "sr": Output(partial(_write_dicom, "sr", task), (".dcm",)),
+        "seg": Output(partial(_write_seg, task), (".dcm",)),
+        "sr": Output(partial(_write_sr, task), (".dcm",)),
         "markups": _json(
             ".mrk.json", lambda image, result: markups_document(task.annotation.markups(image, result), image.affine)
         ),
@@ -144,12 +145,21 @@ def _write_mask(image: Image, result: Result, stem: Path) -> list[Path]:
     return [] if result.mask is None else [write_mask(result.mask, image, stem)]
 
 
-def _write_dicom(kind: str, task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
-    from calipers.outputs import dicom_common, dicom_seg, dicom_sr  # highdicom is slow to load
+def _write_seg(task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
+    from calipers.outputs.dicom_common import Author, save_instance  # highdicom is slow to load
+    from calipers.outputs.dicom_seg import segmentation
 
-    author = dicom_common.Author(result.model, result.weights, by_person=result.outline_source == CORRECTED)
-    if kind == "seg":
-        dataset = dicom_seg.segmentation(task, image, result, mask_or_empty(result, image), author)
-    else:
-        dataset = dicom_sr.measurement_report(task, image, result, author)
-    return [dicom_common.save_instance(dataset, Path(f"{stem}.dcm"))]
+    dataset = segmentation(task, image, result, mask_or_empty(result, image), Author.of(result))
+    return [save_instance(dataset, Path(f"{stem}.dcm"))]
+
+
+def _write_sr(task: Task, image: Image, result: Result, stem: Path, segmentation: Path | None = None) -> list[Path]:
+    """The report refers to the result's `segmentation`, if that has been saved."""
+    from pydicom import dcmread
+
+    from calipers.outputs.dicom_common import Author, save_instance
+    from calipers.outputs.dicom_sr import measurement_report
+
+    saved = dcmread(segmentation, stop_before_pixels=True) if segmentation and segmentation.is_file() else None
+    dataset = measurement_report(task, image, result, Author.of(result), segmentation=saved)
+    return [save_instance(dataset, Path(f"{stem}.dcm"))]

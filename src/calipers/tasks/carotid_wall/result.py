@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from calipers.core.codes import LENGTH, MAXIMUM, MEAN
 from calipers.core.measurement import MM, MM2, MM3, NO_UNITS, PERCENT, Code, measurement, own_code
 from calipers.core.result import Result
 from calipers.core.task import Label
@@ -21,10 +22,9 @@ from calipers.transforms.vessel_sections import LUMEN, WALL, Section
 CAROTID = Code("69105007", "SCT", "Carotid Artery")
 SEGMENTS = (
     Label("lumen", LUMEN, (255, 90, 90), Code("91747007", "SCT", "Lumen of blood vessel"), CAROTID),
-    Label("wall", WALL, (255, 220, 70), Code("224727009", "SCT", "Wall"), CAROTID),
+    Label("wall", WALL, (255, 220, 70), own_code("ARTERY-WALL", "Wall of artery"), CAROTID),
 )
 SIDES = {"left": Code("7771000", "SCT", "Left"), "right": Code("24028007", "SCT", "Right")}
-_MEAN, _MAXIMUM = Code("373098007", "SCT", "Mean"), Code("56851009", "SCT", "Maximum")
 _THICKNESS = Code("122445", "DCM", "Wall Thickness")
 _LUMEN_AREA = Code("397415007", "SCT", "Vessel lumen cross-sectional area")
 _WALL_AREA = own_code("WALL-AREA", "Vessel wall cross-sectional area")
@@ -32,13 +32,13 @@ _STENOSIS = Code("408714007", "SCT", "Lumen Area Stenosis")
 # Each is a property of `Carotid`, and a column for each side.
 _FIGURES = {
     "wall_volume_mm3": partial(measurement, MM3, Code("122446", "DCM", "Wall Volume")),
-    "max_thickness_mm": partial(measurement, MM, _THICKNESS, derivation=_MAXIMUM, range=(0.1, 15)),
-    "mean_nwi": partial(measurement, NO_UNITS, own_code("NWI", "Normalized wall index"), derivation=_MEAN),
-    "mean_thickness_mm": partial(measurement, MM, _THICKNESS, derivation=_MEAN),
-    "mean_lumen_area_mm2": partial(measurement, MM2, _LUMEN_AREA, derivation=_MEAN, range=(0.5, 200)),
-    "mean_wall_area_mm2": partial(measurement, MM2, _WALL_AREA, derivation=_MEAN),
-    "stenosis_percent": partial(measurement, PERCENT, _STENOSIS, derivation=_MAXIMUM),
-    "length_mm": partial(measurement, MM, Code("410668003", "SCT", "Length")),
+    "max_thickness_mm": partial(measurement, MM, _THICKNESS, derivation=MAXIMUM, range=(0.1, 15)),
+    "mean_nwi": partial(measurement, NO_UNITS, own_code("NWI", "Normalized wall index"), derivation=MEAN),
+    "mean_thickness_mm": partial(measurement, MM, _THICKNESS, derivation=MEAN),
+    "mean_lumen_area_mm2": partial(measurement, MM2, _LUMEN_AREA, derivation=MEAN, range=(0.5, 200)),
+    "mean_wall_area_mm2": partial(measurement, MM2, _WALL_AREA, derivation=MEAN),
+    "stenosis_percent": partial(measurement, PERCENT, _STENOSIS, derivation=MAXIMUM),
+    "length_mm": partial(measurement, MM, LENGTH),
 }
 _FIELDS = [
     (f"{side}_{name}", "float | None", declare(side=code))

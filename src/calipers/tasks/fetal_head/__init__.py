@@ -1,7 +1,7 @@
 """Fetal head circumference in ultrasound."""
 
+from calipers.core import codes
 from calipers.core.gestation import checked_age_days, parse_age_days
-from calipers.core.measurement import Code
 from calipers.core.task import Label, Option, Task
 from calipers.tasks.fetal_head.annotation import ANNOTATION
 from calipers.tasks.fetal_head.cases import DATA
@@ -14,7 +14,6 @@ from calipers.tasks.fetal_head.result import HeadResult
 
 __all__ = ["TASK", "HeadResult", "measure_mask"]
 
-_HEAD = Code("69536005", "SCT", "Head")
 _AGE = Option(
     "age_days",
     "--age",
@@ -29,9 +28,10 @@ TASK = Task(
     name="fetal-head",
     modality="US",
     structure="fetal head",
-    procedure=Code("268445003", "SCT", "Obstetric US scan"),
-    site=_HEAD,
-    segments=(Label("head", 1, (90, 220, 90), _HEAD),),
+    procedure=codes.OBSTETRIC_SCAN,
+    site=codes.HEAD,
+    subject=codes.FETUS,
+    segments=(Label("head", 1, (90, 220, 90), codes.HEAD),),
     bundles=("fetal_head", "fetal_head_fusion_unetpp", "fetal_head_dual_branch"),
     result=HeadResult,
     measure_outline=measure_outline,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from calipers.core.exam import Exam, ExamFile, ExamResult, ExamRule, reasons_of
-from calipers.core.measurement import DAYS, MM, NO_UNITS, PERCENT, measurement
+from calipers.core.measurement import measurement_like
 from calipers.tasks.fetal_head import growth
 from calipers.tasks.fetal_head.result import HeadResult
 
@@ -17,6 +17,7 @@ _SIZES = ("hc_mm", "bpd_mm", "ofd_mm")
 # The largest HC less the smallest, as a share of their median. Beyond the second they are hardly one head's.
 _REVIEW_SPREAD, _MAX_SPREAD = 0.07, 0.15
 _MAX_Z_SCORE = 4.0
+_OF_A_FILE = HeadResult.declared()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,13 +29,13 @@ class HeadExam(ExamResult):
         ga_days: The gestational age that the circumference suggests, by INTERGROWTH-21st.
     """
 
-    age_days: float | None = measurement(DAYS)
-    hc_mm: float | None = measurement(MM, range=HeadResult.measurements()["hc_mm"].range)
-    bpd_mm: float | None = measurement(MM)
-    ofd_mm: float | None = measurement(MM)
-    ga_days: float | None = measurement(DAYS)
-    hc_centile: float | None = measurement(PERCENT)
-    hc_z_score: float | None = measurement(NO_UNITS)
+    age_days: float | None = measurement_like(_OF_A_FILE["age_days"], column=True)
+    hc_mm: float | None = measurement_like(_OF_A_FILE["hc_mm"])
+    bpd_mm: float | None = measurement_like(_OF_A_FILE["bpd_mm"])
+    ofd_mm: float | None = measurement_like(_OF_A_FILE["ofd_mm"])
+    ga_days: float | None = measurement_like(_OF_A_FILE["ga_days"])
+    hc_centile: float | None = measurement_like(_OF_A_FILE["hc_centile"])
+    hc_z_score: float | None = measurement_like(_OF_A_FILE["hc_z_score"])
 
     def headline(self) -> str:
         parts = ["no HC"]

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from calipers.core import codes
 from calipers.core.annotation import on_frame
 from calipers.core.measurement import DAYS, MM, NO_UNITS, PERCENT, PIXELS, Code, measurement, own_code
 from calipers.ellipses.result import EllipseResult
 from calipers.tasks.fetal_head import growth
 
-_AGE = Code("18185-9", "LN", "Gestational Age")
 _DATING = own_code("IG21-GA-HC", "HC, INTERGROWTH-21st 2016")
 _GROWTH_CHART = own_code("IG21-HC-GA", "HC by GA, INTERGROWTH-21st 2014")
 
@@ -27,23 +27,24 @@ class HeadResult(EllipseResult):
         ofd_mm: Its major axis: the occipitofrontal diameter.
         cephalic_index: 100 x BPD / OFD.
         ga_days: Gestational age from HC by INTERGROWTH-21st; `ga_hadlock_days` is by Hadlock.
-        hc_centile: With `hc_z_score`, HC against INTERGROWTH-21st at the age that the user gave.
+        hc_centile: With `hc_z_score`, HC against INTERGROWTH-21st at `age_days`, which the user gave.
         head_probability: The checker's belief that the ellipse lies on a head.
         uncertainty: The edge's expected error, as a share of the head's radius.
     """
 
-    hc_mm: float | None = measurement(MM, Code("11984-2", "LN", "Head Circumference"), range=(35, 400))
+    hc_mm: float | None = measurement(MM, codes.HC, range=(35, 400))
     # Pixels never go under the code of HC, which a reader may take for millimetres whatever the unit says.
-    hc_px: float | None = measurement(PIXELS, Code("131191004", "SCT", "Perimeter"))
-    bpd_mm: float | None = measurement(MM, Code("11820-8", "LN", "Biparietal Diameter"))
-    ofd_mm: float | None = measurement(MM, Code("11851-3", "LN", "Occipital-Frontal Diameter"))
+    hc_px: float | None = measurement(PIXELS, codes.PERIMETER)
+    bpd_mm: float | None = measurement(MM, codes.BPD)
+    ofd_mm: float | None = measurement(MM, codes.OFD)
     cephalic_index: float | None = measurement(PERCENT, Code("11823-2", "LN", "Cephalic Index"))
-    ga_days: float | None = measurement(DAYS, _AGE, method=_DATING)
-    ga_hadlock_days: float | None = measurement(DAYS, _AGE, method=Code("11932-1", "LN", "HC, Hadlock 1984"))
-    hc_centile: float | None = measurement(
-        PERCENT, Code("125012", "DCM", "Growth Percentile Rank"), method=_GROWTH_CHART
+    ga_days: float | None = measurement(DAYS, codes.GESTATIONAL_AGE, method=_DATING)
+    ga_hadlock_days: float | None = measurement(
+        DAYS, codes.GESTATIONAL_AGE, method=Code("11932-1", "LN", "HC, Hadlock 1984")
     )
-    hc_z_score: float | None = measurement(NO_UNITS, Code("125013", "DCM", "Growth Z-score"), method=_GROWTH_CHART)
+    hc_centile: float | None = measurement(PERCENT, codes.CENTILE, method=_GROWTH_CHART, inferred_from=("age_days",))
+    hc_z_score: float | None = measurement(NO_UNITS, codes.Z_SCORE, method=_GROWTH_CHART, inferred_from=("age_days",))
+    age_days: float | None = measurement(DAYS, codes.GESTATIONAL_AGE, method=codes.KNOWN_AGE, column=False)
     center_x_px: float | None = measurement(PIXELS)
     center_y_px: float | None = measurement(PIXELS)
     semi_major_px: float | None = measurement(PIXELS)
@@ -71,7 +72,9 @@ class HeadResult(EllipseResult):
     def at_age(self, age_days: float) -> HeadResult:
         """With HC's centile and z-score at a gestational age that is known from elsewhere."""
         z_score = None if self.hc_mm is None else growth.hc_z_score(self.hc_mm, age_days)
-        return self if z_score is None else replace(self, hc_z_score=z_score, hc_centile=growth.centile(z_score))
+        if z_score is None:
+            return self
+        return replace(self, age_days=age_days, hc_z_score=z_score, hc_centile=growth.centile(z_score))
 
     def headline(self) -> str:
         if self.hc_mm is None:
