@@ -70,7 +70,7 @@ def test_exams_come_first_and_each_is_charted_at_its_own_age(tmp_path):
     table.write_text("exam,file,age\n<b>early,synthetic_head_20_weeks.dcm,21\nlate,synthetic_head_30_weeks.dcm,20\n")
     measure(tmp_path / "out", HEAD_DICOM.parent, "--save", "report", "--exams", table)
     page, axes = Page(tmp_path / "out"), ([10, 40], [0, 400])
-    assert [tag["id"] for tag in page.find("section")] == ["exams", "declined", "ok"]
+    assert [tag["id"] for tag in page.find("section")] == ["exams", "review", "declined", "ok"]
     assert page.text.index("late") < page.text.index("<b>early")
     for colour, dot in (("#1a7f37", [21, 172]), ("#d97706", [20, 278])):
         assert page.plotted(*axes, stroke=colour)[0] == pytest.approx(dot, rel=0.01)

@@ -113,7 +113,9 @@ class Exams:
         result = restored(self._task, outcome)
         for name, value in unapplied.items():
             result = self._appliers[name](result, value)
-        return replace(outcome, row=row | result.values(self._task.columns), headline=result.headline())
+        return replace(
+            outcome, row=row | result.values(["status", "reason", *self._task.columns]), headline=result.headline()
+        )
 
     def _file(self, member: Member, outcome: Outcome | None) -> ExamFile:
         if outcome is None:

@@ -26,6 +26,7 @@ class DataLayout:
 
     Attributes:
         columns: Its further columns of a manifest, which become keys of its cases.
+        label: How to read a manifest's labels, if they are not the files of masks.
         find: The cases of a public data set whose labels are not masks; none if the folder is laid out otherwise.
         hint: What `find` looks for, to tell a user whose folder has no labels.
         annotate: Given the cases that were paired in a folder, adds what a public data set's file names say.
@@ -33,6 +34,7 @@ class DataLayout:
     """
 
     columns: Mapping[str, Column] = field(default_factory=dict)
+    label: Column | None = None
     find: Callable[[Path], list[Case]] = lambda folder: []
     hint: str = ""
     annotate: Callable[[list[Case], Path], list[Case]] = lambda cases, folder: cases

@@ -20,3 +20,8 @@ def checked_age_days(age_days: float) -> float:
     if not _AGE_RANGE_DAYS[0] <= age_days <= _AGE_RANGE_DAYS[1]:
         raise CalipersError(f"a gestational age of {age_days:g} days is not between 6 and 45 weeks")
     return float(age_days)
+
+
+def in_weeks(age_days: float) -> str:
+    """Such as "20w3d"."""
+    return "{}w{}d".format(*divmod(round(age_days), 7))

@@ -110,7 +110,7 @@ class Result:
         """This result, sent for review if there is any reason. Empty and repeated reasons are passed over."""
         if not self.measured or not any(reasons):
             return self
-        distinct = dict.fromkeys(filter(None, [self.reason, *reasons]))
+        distinct = dict.fromkeys(filter(None, [self.reason, *(each for each in reasons if each not in self.reason)]))
         return replace(self, status="review", reason="; ".join(distinct))
 
     def within_ranges(self: Self, ranges: Mapping[str, Sequence[float]] | None = None) -> Self:

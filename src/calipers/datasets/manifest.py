@@ -27,13 +27,14 @@ _CASE_COLUMNS = {
 }
 
 
-def read_manifest(path: Path, columns: Mapping[str, Column]) -> list[Case]:
-    """The cases that a manifest lists, with a task's own `columns`."""
+def read_manifest(path: Path, columns: Mapping[str, Column], label: Column | None = None) -> list[Case]:
+    """The cases that a manifest lists, with a task's own `columns`. By default a `label` is a file."""
+    label = label or Column(_CASE_COLUMNS["label"], lambda row: str(existing_path(row, "label")))
     optional = {**_SPLIT_COLUMN, **SPACING_COLUMNS, **{name: column.headings for name, column in columns.items()}}
     cases: list[Case] = []
-    for row in read_table(path, {**_CASE_COLUMNS, **optional}, optional):
+    for row in read_table(path, {**_CASE_COLUMNS, "label": label.headings, **optional}, optional):
         row.require(*_CASE_COLUMNS)
-        files = {name: str(existing_path(row, name)) for name in ("image", "label")}
+        files = {"image": str(existing_path(row, "image")), "label": label.read(row)}
         own = {name: column.read(row) for name, column in columns.items()}
         cases.append(
             {**files, "patient": name_key(row["patient"]), "split": _split(row), "spacing_mm": spacing_of(row), **own}

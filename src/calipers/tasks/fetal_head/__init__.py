@@ -1,8 +1,8 @@
 """Fetal head circumference in ultrasound."""
 
 from calipers.core import codes
-from calipers.core.gestation import checked_age_days, parse_age_days
-from calipers.core.task import Label, Option, Task
+from calipers.core.task import Label, Task
+from calipers.fetal.options import AGE
 from calipers.tasks.fetal_head.annotation import ANNOTATION
 from calipers.tasks.fetal_head.cases import DATA
 from calipers.tasks.fetal_head.evaluation import SCORING
@@ -14,15 +14,6 @@ from calipers.tasks.fetal_head.result import HeadResult
 
 __all__ = ["TASK", "HeadResult", "measure_mask"]
 
-_AGE = Option(
-    "age_days",
-    "--age",
-    "WEEKS",
-    "the known age, such as 20+3; gives the centile",
-    parse=parse_age_days,
-    check=checked_age_days,
-    apply=HeadResult.at_age,
-)
 
 TASK = Task(
     name="fetal-head",
@@ -35,7 +26,7 @@ TASK = Task(
     bundles=("fetal_head", "fetal_head_fusion_unetpp", "fetal_head_dual_branch"),
     result=HeadResult,
     measure_outline=measure_outline,
-    options=(_AGE,),
+    options=(AGE,),
     pipeline=PIPELINE,
     pictures=PICTURES,
     annotation=ANNOTATION,

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from calipers.ellipses.checks import hidden_shares
 from calipers.images import Image
 from calipers.tasks.fetal_head.localization import Candidate
+from calipers.tasks.fetal_head.measuring import TOO_ELONGATED
 from calipers.tasks.fetal_head.result import HeadResult
 from calipers.tasks.fetal_head.settings import Limits
 
@@ -23,6 +24,6 @@ def doubts_about(image: Image, result: HeadResult, head: Candidate, limits: Limi
     if (head.uncertainty or 0) > limits.max_uncertainty:
         yield "the skull's edge is unclear"
     if (result.cephalic_index or 0) < 100 * limits.min_axis_ratio:
-        yield "the outline is too elongated for a head"
+        yield TOO_ELONGATED
     if 2 * head.ellipse.semi_minor < limits.min_diameter_px:
         yield "the head covers too few pixels"

@@ -18,7 +18,7 @@ from calipers.core.scores import (
     hausdorff,
     summarise,
 )
-from calipers.tasks.fetal_head.growth import hadlock_age_days
+from calipers.fetal.estimates import hadlock_age_days
 from calipers.tasks.fetal_head.localization import find_head
 from calipers.tasks.fetal_head.measuring import measure_ellipse
 

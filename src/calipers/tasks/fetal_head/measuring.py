@@ -6,10 +6,13 @@ import numpy as np
 
 from calipers.ellipses.labels import ellipse_of_mask
 from calipers.ellipses.result import placement
+from calipers.fetal import estimates
 from calipers.images import Image
-from calipers.tasks.fetal_head import growth
 from calipers.tasks.fetal_head.result import HeadResult
 from calipers.transforms.ellipse import Ellipse
+
+TOO_ELONGATED = "the outline is too elongated for a head"
+_MIN_CEPHALIC_INDEX = 55
 
 
 def measure_outline(image: Image, mask: np.ndarray) -> HeadResult:
@@ -17,7 +20,9 @@ def measure_outline(image: Image, mask: np.ndarray) -> HeadResult:
     drawn = ellipse_of_mask(mask, "head")
     if drawn is None:
         return HeadResult(status="declined", reason="no ellipse fits the mask")
-    return measure_ellipse(image, drawn.ellipse, drawn.frame).doubted(*drawn.doubts)
+    result = measure_ellipse(image, drawn.ellipse, drawn.frame)
+    is_elongated = (result.cephalic_index or 0) < _MIN_CEPHALIC_INDEX
+    return result.doubted(*drawn.doubts, TOO_ELONGATED if is_elongated else "")
 
 
 def measure_ellipse(image: Image, ellipse: Ellipse, frame: int = 0, **beliefs: Any) -> HeadResult:
@@ -31,8 +36,8 @@ def measure_ellipse(image: Image, ellipse: Ellipse, frame: int = 0, **beliefs: A
             "hc_mm": hc_mm,
             "bpd_mm": 2 * physical.semi_minor,
             "ofd_mm": 2 * physical.semi_major,
-            "ga_days": growth.intergrowth_age_days(hc_mm),
-            "ga_hadlock_days": growth.hadlock_age_days(hc_mm),
+            "ga_days": estimates.intergrowth_age_days(hc_mm),
+            "ga_hadlock_days": estimates.hadlock_age_days(hc_mm),
         }
     return HeadResult(
         calibration=calibration,

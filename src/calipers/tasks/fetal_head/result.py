@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from calipers.core import codes
 from calipers.core.annotation import on_frame
+from calipers.core.gestation import in_weeks
 from calipers.core.measurement import DAYS, MM, NO_UNITS, PERCENT, PIXELS, Code, measurement, own_code
 from calipers.ellipses.result import EllipseResult
-from calipers.tasks.fetal_head import growth
 
 _DATING = own_code("IG21-GA-HC", "HC, INTERGROWTH-21st 2016")
 _GROWTH_CHART = own_code("IG21-HC-GA", "HC by GA, INTERGROWTH-21st 2014")
@@ -69,19 +69,12 @@ class HeadResult(EllipseResult):
         points = {"hc_mm": outline, "hc_px": outline, "bpd_mm": ends["BPD"], "ofd_mm": ends["OFD"]}
         return on_frame(points[name], self.frame) if name in points else None
 
-    def at_age(self, age_days: float) -> HeadResult:
-        """With HC's centile and z-score at a gestational age that is known from elsewhere."""
-        z_score = None if self.hc_mm is None else growth.hc_z_score(self.hc_mm, age_days)
-        if z_score is None:
-            return self
-        return replace(self, age_days=age_days, hc_z_score=z_score, hc_centile=growth.centile(z_score))
-
     def headline(self) -> str:
         if self.hc_mm is None:
             return f"HC {self.hc_px:.1f} px"
         parts = [f"HC {self.hc_mm:.1f} mm", f"BPD {self.bpd_mm:.1f} mm", f"OFD {self.ofd_mm:.1f} mm"]
         if self.ga_days is not None:
-            parts.append("GA {}w{}d".format(*divmod(round(self.ga_days), 7)))
+            parts.append(f"GA {in_weeks(self.ga_days)}")
         if self.hc_centile is not None:
             parts.append(f"centile {self.hc_centile:.1f}")
         return ", ".join(parts)
