@@ -13,11 +13,11 @@ from calipers.batch.exam_groups import Group, Member
 from calipers.core.exam import ExamRule
 from calipers.core.gestation import checked_age_days, parse_age_days
 from calipers.errors import CalipersError
-from calipers.images.matching import FILE_HEADINGS, FileMatcher
+from calipers.images.matching import EXAM_HEADINGS, FILE_HEADINGS, FileMatcher
 from calipers.tables.reading import Row, name_key, read_table
 
 _REQUIRED = {
-    "exam": ("exam id", "study", "study id", "visit", "visit id", "patient", "patient id", "case"),
+    "exam": EXAM_HEADINGS,
     "file": (*FILE_HEADINGS, "folder"),
 }
 # By the fact that they give. "age" comes last, since beside a gestational age it is the mother's.
@@ -32,7 +32,6 @@ _FACT_COLUMNS: dict[str, dict[str, Sequence[str]]] = {
     "weight_kg": {"weight_kg": ("weight in kg",)},
 }
 _DATES = ("lmp", "edd", "date")
-_UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?")
 
 
 class _Claim(NamedTuple):
@@ -67,7 +66,7 @@ def read_exam_table(path: Path, rule: ExamRule, inputs: Sequence[Path]) -> list[
         exam = name_key(row["exam"]).rstrip(".")
         names.setdefault(exam, row["exam"])
         _add_facts(row, stated[exam])
-        view = row.parsed("view", rule.name_view) if rule.name_view and _is_given(row, "view") else ""
+        view = row.parsed("view", rule.name_view) if rule.name_view and row.has("view") else ""
         phase = row.parsed("phase", rule.name_phase) if rule.name_phase else ""
         files, fault = _inputs_of(row, matcher)
         if fault:
@@ -107,11 +106,11 @@ def _narrowest(claims: dict[str, list[_Claim]]) -> Iterator[_Claim]:
 
 def _add_facts(row: Row, stated: dict[str, Any]) -> None:
     """Add what a row says of its exam to what the exam's earlier rows said."""
-    given = {name: row.parsed(name, parse_date) for name in _DATES if _is_given(row, name)}
-    if _is_given(row, "gestational age"):
+    given = {name: row.parsed(name, parse_date) for name in _DATES if row.has(name)}
+    if row.has("gestational age"):
         given["age_days"] = row.parsed("gestational age", lambda text: checked_age_days(parse_age_days(text)))
     for name, (lowest, highest) in BODY_RANGES.items():
-        if _is_given(row, name):
+        if row.has(name):
             given[name] = row.number(name, unit=name.rpartition("_")[2])
             if not lowest <= given[name] <= highest:
                 raise row.error(f"{name} must be from {lowest:g} to {highest:g}, not {row[name]}")
@@ -123,7 +122,3 @@ def _add_facts(row: Row, stated: dict[str, Any]) -> None:
             age_from_dates(stated)
         except CalipersError as error:
             raise row.error(f"check the dates: {error}") from error
-
-
-def _is_given(row: Row, column: str) -> bool:
-    return row[column].lower() not in _UNKNOWN

@@ -64,7 +64,10 @@ def list_inputs(
     """The task's inputs, without an earlier run's masks and overlays. `passed_over` counts the rest by kind."""
     passed_over = Counter() if passed_over is None else passed_over
     used = any((out / name).exists() for name in (saving.TABLE_NAME, JOURNAL_NAME))
-    ours = [saving.output_folder(out, kind) for kind in (*saving.known_kinds(task), saving.TABLES, exam_sr.FOLDER)]
+    ours = [
+        saving.output_folder(out, kind)
+        for kind in (*saving.known_kinds(task), saving.TABLES, saving.AGREEMENT, exam_sr.FOLDER)
+    ]
     paths = find_inputs(inputs, task.reads_series, skip=ours if used else [], passed_over=passed_over)
     if not paths:
         message = f"no images found in {', '.join(map(str, inputs))}"

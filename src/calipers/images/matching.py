@@ -17,6 +17,7 @@ from calipers.images.formats import PICTURE_FORMATS, SUFFIXES, image_stem, image
 from calipers.tables.reading import Row, name_key
 
 FILE_HEADINGS = ("filename", "image", "image name", "image file", "path", "file path", "image path", "name")
+EXAM_HEADINGS = ("exam id", "study", "study id", "visit", "visit id", "patient", "patient id", "case")
 _ANY_PICTURE = "picture"
 _MAX_NAMED = 5
 

@@ -25,6 +25,7 @@ TABLE_NAME = "results.csv"
 REPORT_NAME = "report.html"
 REPORT = "report"  # its folder holds each case's figures, from which the page is made
 TABLES = "tables"  # a task's own tables are saved whatever `--save` says
+AGREEMENT = "agreement"  # the folder that `calipers compare` writes
 _EXPORTS = ("seg", "sr", "markups")
 _FIRST_COLUMNS = ("file", "status", "reason", "exam")
 _LAST_COLUMNS = ("spacing_source", "outline_source", "model", "weights", "mask", "overlay")

@@ -22,6 +22,7 @@ MAX_LINE_CHARACTERS = 100_000
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers")
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
+_UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "–", "—", "?", ".")
 
 _Columns = Mapping[str, Sequence[str]]
 _Records = Iterable[tuple[int, Sequence[str]]]  # each row's line and cells
@@ -37,6 +38,10 @@ class Row:
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
+
+    def has(self, column: str) -> bool:
+        """Whether a cell says anything, as against being empty or a mark such as "NA"."""
+        return self[column].lower() not in _UNKNOWN
 
     def number(self, column: str, unit: str = "") -> float:
         """A cell as a finite number, with a decimal point or comma, and optionally followed by `unit`."""
