@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from calipers.training.augment import (
     add_screen_clutter,
-    cast_shadows,
+    box_blur,
     chance,
     log_uniform,
     pixel_grid,
@@ -113,12 +113,16 @@ def halved(images: Tensor) -> Tensor:
     return (pairs[..., ::2] + pairs[..., 1::2]) / 4
 
 
+def some_of(images: Tensor, share: float) -> Tensor:
+    """The indices of a random `share` of the images."""
+    return torch.randperm(len(images), device=images.device)[: int(share * len(images) + torch.rand(()))]
+
+
 def for_some(share: float, step: Callable[..., Tensor], images: Tensor, *details: Tensor) -> Tensor:
     """Apply `step` to a random `share` of the images, and spend nothing on the rest."""
-    count = int(share * len(images) + torch.rand(()))
-    if not count:
+    chosen = some_of(images, share)
+    if not len(chosen):
         return images
-    chosen = torch.randperm(len(images), device=images.device)[:count]
     return images.index_copy(0, chosen, step(images[chosen], *(detail[chosen] for detail in details)))
 
 
@@ -157,9 +161,10 @@ def restyle(images: Tensor, share: float, clutter: float) -> Tensor:
     is_margin = images < 0.015
     gain = (smooth_noise(images, 4, 4) * uniform(images, 0, 0.2) + uniform(images, -0.35, 0.05)).exp()
     images = (images.clamp_min(1e-4) ** log_uniform(images, 0.75, 1.35) * gain).clamp(0, 1)
+    # In a data set, one view may be sharper than the other. That must not give the view away.
+    images = torch.lerp(images, box_blur(images), uniform(images, -0.7, 0.7)).clamp(0, 1)
     images = for_some(0.7 * share, vary_appearance, images)
     images = for_some(0.35 * share, _coarsen, images)
-    images = for_some(0.25 * share, lambda some: cast_shadows(some, 1), images)
     images = for_some(0.55 * share, _darken, images, is_margin)
     images = for_some(clutter, _clutter, images, is_margin)
     return (images * 255).round() / 255

@@ -1,6 +1,6 @@
 """What the two left-ventricle bundles are trained for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from calipers.networks.dcaw_losses import weighted_mean
 from calipers.networks.fcn_keypoints import FCN8s
 from calipers.networks.layers import enlarge
 from calipers.networks.pretrained import imagenet_weights
-from calipers.networks.ventricle import STRIDE, VentricleNet
+from calipers.networks.ventricle import STRIDE
 from calipers.training.left_ventricle.augment import halved
 from calipers.training.objective import Batch, Objective
 
@@ -64,16 +64,23 @@ class _VentricleObjective(Objective):
 
 
 class TwoLooksObjective(_VentricleObjective):
-    """Labels, keypoints and presence, for the locator on wide views and the outliner on close ones."""
+    """Labels, keypoints and presence, for the locator on wide views and the outliner on close ones.
+
+    The outliner also learns its findings, the cavity's volume, and the ratio of the volumes at ED and ES.
+    """
 
     def initialise(self) -> None:
         for part in (self.network.locator, self.network.outliner):
             part.segmenter.encoder.load_imagenet()
 
     def forward(self, batch: Batch) -> Tensor:
-        outlining = self._look_loss(self.network.outliner, batch, "close", keypoint_weight=0.05, presence_weight=0.1)
-        locating = self._look_loss(self.network.locator, batch, "wide", keypoint_weight=0.3, presence_weight=0.5)
-        return outlining + locating
+        close, wide = self.network.outliner.maps(batch["close_image"]), self.network.locator.maps(batch["wide_image"])
+        for maps in (close, wide):
+            maps[0] = enlarge(maps[0].contiguous(), STRIDE // 2)
+        outlining = self._look_loss(close, batch, "close", keypoint_weight=0.05, presence_weight=0.1)
+        locating = self._look_loss(wide, batch, "wide", keypoint_weight=0.3, presence_weight=0.5)
+        inspecting = sum(_findings_loss(logits, batch["findings"]) for logits in close[3:])
+        return outlining + locating + 0.4 * _volume_loss(close[0], batch) + 0.3 * inspecting
 
     def segment(self, batch: Batch, network: nn.Module) -> Tensor:
         """The cavity in the close view."""
@@ -83,14 +90,14 @@ class TwoLooksObjective(_VentricleObjective):
         return batch, batch["close_labels"][:, :1] > 0.5
 
     def _look_loss(
-        self, network: VentricleNet, batch: Batch, view: str, keypoint_weight: float, presence_weight: float
+        self, maps: Sequence[Tensor], batch: Batch, view: str, keypoint_weight: float, presence_weight: float
     ) -> Tensor:
-        logits, heatmaps, presence = network.maps(batch[f"{view}_image"])
+        logits, heatmaps, presence = maps[:3]
         drawn = batch[f"{view}_drawn"]
         is_heart = drawn[:, 0]
         # Only presence learns from pictures without a heart, so that an unfamiliar heart keeps a whole outline.
         return (
-            self._label_loss(enlarge(logits.contiguous(), STRIDE // 2), batch[f"{view}_labels"], drawn)
+            self._label_loss(logits, batch[f"{view}_labels"], drawn)
             + keypoint_weight * weighted_mean(_heatmap_loss(heatmaps, batch[f"{view}_keypoints"]), is_heart)
             + presence_weight * functional.binary_cross_entropy_with_logits(presence, 0.005 + 0.99 * is_heart)
         )
@@ -123,6 +130,24 @@ class KeypointHullObjective(_VentricleObjective):
             return {}
         shapes = {f"pipeline#networks#{name}#input_shape": [1, side, side] for name in ("segmenter", "keypoints")}
         return {"inferer#side": side, **shapes}
+
+
+def _volume_loss(logits: Tensor, batch: Batch) -> Tensor:
+    """The relative error of the discs' volume, and its change between the phases, which is what spoils an EF."""
+    cavities = (logits.softmax(1)[:, 1], batch["close_labels"][:, 0])
+    predicted, drawn = ((cavity.sum(2).square().sum(1) + 1).log() for cavity in cavities)
+    errors = predicted - drawn
+    is_whole = (batch["findings"][:, 1:].sum(1) < 0.5).float()
+    first, second = slice(len(batch["paired"])), slice(len(batch["paired"]), 2 * len(batch["paired"]))
+    changes, is_pair = errors[first] - errors[second], batch["paired"] * is_whole[first] * is_whole[second]
+    return 0.5 * weighted_mean(errors.abs().clamp(max=0.5), is_whole) + weighted_mean(
+        changes.abs().clamp(max=0.5), is_pair
+    )
+
+
+def _findings_loss(logits: Tensor, findings: Tensor) -> Tensor:
+    losses = functional.binary_cross_entropy_with_logits(logits, 0.005 + 0.99 * findings.nan_to_num(), reduction="none")
+    return weighted_mean(losses, findings.isfinite().float()) * findings.shape[1]
 
 
 def _heatmap_loss(heatmaps: Tensor, keypoints: Tensor) -> Tensor:

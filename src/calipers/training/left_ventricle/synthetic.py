@@ -6,8 +6,8 @@ import numpy as np
 from calipers.phantoms.left_ventricle import Heart, Scanner, draw_heart, scan
 
 
-def random_heart(random: np.random.Generator, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """An image and its labels, (side, side)."""
+def random_heart(random: np.random.Generator, side: int) -> tuple[np.ndarray, np.ndarray, str]:
+    """An image and its labels, (side, side), and its view."""
     uniform = random.uniform
     scanner = _random_scanner(random, side)
     length = uniform(55, 100)
@@ -28,7 +28,7 @@ def random_heart(random: np.random.Generator, side: int) -> tuple[np.ndarray, np
         x, y = scanner.grid_mm()
         across = (x - heart.apex_mm[0]) * np.cos(heart.tilt_rad) - (y - heart.apex_mm[1]) * np.sin(heart.tilt_rad)
         brightness[(labels == 3) & (np.abs(across) < uniform(3, 10))] = scanner.blood
-    return _scan(brightness, scanner, random), labels
+    return _scan(brightness, scanner, random), labels, "4CH" if heart.four_chamber else "2CH"
 
 
 def random_decoy(random: np.random.Generator, side: int) -> np.ndarray:
