@@ -12,6 +12,7 @@ from calipers.transforms.ventricle_keypoints import (
     CAVITY,
     MYOCARDIUM,
     keypoints_from_roots,
+    mask_contour,
     nearest_on_contour,
     roots_from_shape,
 )
@@ -29,12 +30,24 @@ class CavityOutline:
         contour: (n, 2), closed.
         keypoints: (3, 2): the apex and the mitral roots, on the contour.
         scores: The (labels, rows, columns) that it was traced in, through `window`; None for one that was drawn.
+        mask: The labels that it was drawn in.
     """
 
     contour: np.ndarray
     keypoints: np.ndarray
     scores: np.ndarray | None = field(default=None, repr=False)
     window: Window | None = field(default=None, repr=False)
+    mask: np.ndarray | None = field(default=None, repr=False)
+
+    def border_of(self, *labels: int) -> np.ndarray | None:
+        """The contour round the largest piece that has these labels, if there is one."""
+        if self.mask is not None:
+            return mask_contour(np.isin(self.mask, labels))
+        if self.scores is None or self.window is None or len(self.scores) <= ATRIUM:
+            return None
+        scores, window = enlarged(self.scores, self.window)
+        contour = subpixel_contour(scores[list(labels)].max(axis=0) - np.delete(scores, labels, axis=0).max(axis=0))
+        return None if contour is None or len(contour) < _MIN_CONTOUR_POINTS else window.to_frame(contour)
 
     def regions(self) -> list[tuple[int, np.ndarray]]:
         """Labels and contours to paint in turn. Each holds the cavity, so that neighbours meet without a gap."""

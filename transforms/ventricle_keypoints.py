@@ -18,6 +18,7 @@ CAVITY, MYOCARDIUM, ATRIUM = 1, 2, 3
 # down its middle lies. The rest is room for the atrium.
 CLOSE_LENGTH, CLOSE_MIDDLE = 0.46, 0.35
 _CORNER_SAMPLES = 96
+_AROUND = np.indices((3, 3)).reshape(2, -1).T - 1
 
 
 def order_keypoints(apex: np.ndarray, root: np.ndarray, other_root: np.ndarray) -> np.ndarray:
@@ -102,13 +103,22 @@ def trace_mask(mask: np.ndarray, pixel_size: tuple[float, float] = (1.0, 1.0)) -
     Labels are 1 cavity, 2 myocardium and 3 atrium; only the cavity is needed. ``pixel_size`` is (x, y) in any
     unit, and matters only when the two differ. Returns None when there is no cavity to speak of.
     """
-    cavity = (mask == CAVITY).astype(np.float32)
-    contour = subpixel_contour(cv2.GaussianBlur(cavity, (3, 3), 0.7) - 0.5)
-    if contour is None or len(contour) < 12:
+    contour = mask_contour(mask == CAVITY)
+    if contour is None:
         return None
-    near_atrium = cv2.dilate((mask == ATRIUM).astype(np.uint8), np.ones((3, 3), np.uint8))
-    columns, rows = np.clip(np.rint(contour).astype(int), 0, np.array(mask.shape[::-1]) - 1).T
-    return contour, find_keypoints(contour * pixel_size, near_atrium[rows, columns] > 0) / pixel_size
+    last = np.array(mask.shape[::-1]) - 1
+    columns, rows = (np.rint(contour).astype(int).clip(0, last)[:, None] + _AROUND).clip(0, last).T
+    faces_atrium = (mask[rows, columns] == ATRIUM).any(axis=0)
+    return contour, find_keypoints(contour * pixel_size, faces_atrium) / pixel_size
+
+
+def mask_contour(inside: np.ndarray) -> np.ndarray | None:
+    """The smooth contour (N, 2) of the largest piece of a boolean (rows, columns). None for a mere speck."""
+    left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
+    corner = np.maximum([left - 2, top - 2], 0)
+    box = inside[corner[1] : top + height + 2, corner[0] : left + width + 2].astype(np.float32)
+    contour = subpixel_contour(cv2.GaussianBlur(box, (3, 3), 0.7) - 0.5)
+    return None if contour is None or len(contour) < 12 else contour + corner
 
 
 def keypoints_from_mask(mask: np.ndarray, pixel_size: tuple[float, float] = (1.0, 1.0)) -> np.ndarray | None:

@@ -84,11 +84,11 @@ def test_a_clip_and_two_stills_named_as_people_do(exam, stills):
 
 
 def test_uncalibrated_views_at_different_zooms_give_ef_alone(exam):
-    enlarged = clip_masks(NARROW, 40).repeat(2, 1).repeat(2, 2)
+    enlarged = clip_masks(NARROW, 45).repeat(2, 1).repeat(2, 2)
     results = {"a.mp4": measured(clip_masks(WIDE), None), "b.mp4": measured(enlarged, None)}
     result = exam("exam,file,view\nx,a.mp4,4CH\nx,b.mp4,2CH\n", results)
     assert (result.status, result.edv_ml) == ("ok", None)
-    assert result.ef_percent == pytest.approx(100 * (1 - 0.4**0.4 * 0.6**0.6), abs=1)
+    assert result.ef_percent == pytest.approx(100 * (1 - 0.4**0.4 * 0.55**0.6), abs=1)
 
 
 @pytest.mark.parametrize(
@@ -152,3 +152,51 @@ def test_two_planes_need_two_known_views(exam, clips, rows, status, words, ef_pe
 def test_a_bad_table_is_refused_before_any_measuring(exam, rows, words):
     with pytest.raises(CalipersError, match=words):
         exam(f"exam,file,view,phase\n{rows}\n", {"a.dcm": None})
+
+
+def recognised(view, ef_percent=60, heart=WIDE, confidence=0.97, doubt=""):
+    masks = [draw_heart(each, SCANNER)[1] for each in (heart, heart.ejected(ef_percent / 100))]
+    return replace(measured(np.array(masks)), view=view, confidence=confidence).doubted(doubt)
+
+
+def test_a_study_gives_the_best_clip_of_each_view(exam, stills):
+    study = {
+        "blurred.dcm": recognised("4CH", 55, confidence=0.955),
+        "clear.dcm": recognised("4CH"),
+        "short.dcm": recognised("4CH", 66, Heart(length_mm=72), confidence=0.99),
+        "shadowed.dcm": recognised("2CH", 30, NARROW, 0.99, "a shadow hides one of the walls"),
+        "two.dcm": recognised("2CH", heart=NARROW),
+        "unknown.dcm": recognised(None, 20),
+        "still.png": replace(stills["a.png"], view="4CH"),
+        "vein.dcm": VentricleResult(status="declined", reason="no heart"),
+    }
+    result = exam("exam,file\nx,scans\n", study)
+    assert (result.status, [file.rpartition("/")[2] for file in result.files]) == ("ok", ["clear.dcm", "two.dcm"])
+    assert (result.ef_percent, result.edv_ml) == pytest.approx((60, BIPLANE_ML), rel=0.02)
+
+
+def test_a_persons_outline_goes_before_the_models(exam):
+    study = {"a.dcm": recognised("4CH", confidence=0.99), "b.dcm": recognised("4CH", 52, confidence=None)}
+    result = exam("exam,file\nx,scans\n", study)
+    assert (result.status, result.view, result.ef_percent) == ("ok", "4CH", pytest.approx(52, abs=1))
+
+
+@pytest.mark.parametrize(
+    ("rows", "second", "words"),
+    [
+        ("x,scans,", ("2CH", 35), "the views disagree: the EF is 60% in 4CH and 35% in 2CH"),
+        ("x,scans,", ("4CH", 40), "the 4CH clips give EFs from 40% to 60%"),
+        ("x,a.dcm,4CH\nx,b.dcm,2CH", ("4CH", 59), "b.dcm is given as 2CH, but looks like 4CH"),
+    ],
+)
+def test_clips_that_are_not_of_one_heart(exam, rows, second, words):
+    result = exam(f"exam,file,view\n{rows}\n", {"a.dcm": recognised("4CH"), "b.dcm": recognised(*second, NARROW)})
+    assert result.status == "review"
+    assert words in result.reason
+
+
+def test_stills_without_phases_are_paired_by_size_for_review(exam, stills):
+    views = {"a.png": "4CH", "b.png": "4CH", "c.png": "2CH", "d.png": "2CH"}
+    result = exam("exam,file\nx,scans\n", {name: replace(stills[name], view=view) for name, view in views.items()})
+    assert (result.status, result.planes, result.ef_percent) == ("review", 2, pytest.approx(60, abs=1))
+    assert "by size alone" in result.reason

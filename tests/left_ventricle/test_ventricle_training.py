@@ -76,8 +76,8 @@ def examples(folder):
 def test_keypoints_follow_their_masks_through_augmentation(examples, view):
     torch.manual_seed(0)
     batch = examples.batch(torch.arange(12), True)
-    hearts = 8 if view == "wide" else 12
-    assert batch[f"{view}_drawn"][:, 0].tolist() == [1] * (hearts + 1) + [0] * (4 if view == "wide" else 1)
+    hearts = 4 if view == "wide" else 12
+    assert batch[f"{view}_drawn"][:, 0].tolist() == [1] * (hearts + 1) + [0] * (2 if view == "wide" else 1)
     errors_px = []
     for labels, keypoints in zip(
         batch[f"{view}_labels"][:hearts].numpy(), batch[f"{view}_keypoints"].numpy(), strict=False

@@ -20,6 +20,7 @@ from calipers.images.formats import image_stem, image_suffix
 from calipers.images.masks import mask_suffix
 from calipers.images.names import folded
 from calipers.outputs import saving
+from calipers.runtime.model import Model
 
 
 class History(NamedTuple):
@@ -82,13 +83,9 @@ def misfit(names: Collection[str], cause: str) -> CalipersError:
     )
 
 
-def measure_corrections(task: Task, image: Image, masks: dict[str, np.ndarray], options: Options) -> Result:
+def measure_corrections(model: Model, image: Image, masks: dict[str, np.ndarray], options: Options) -> Result:
     """Measure the outline that all of a case's corrections agree on."""
     first, *others = masks.values()
     if not all(np.array_equal(first, other) for other in others):
         raise CalipersError(f"{' and '.join(masks)} are different corrections of this input; keep only one")
-    result = task.measure_mask(image, first)
-    for option in task.options:
-        if option.apply and option.name in options:
-            result = option.apply(result, options[option.name])
-    return replace(result, outline_source=CORRECTED)
+    return replace(model.measure_mask(image, first, **options), outline_source=CORRECTED)

@@ -212,7 +212,7 @@ def _result(plan: Plan, model: Model, job: Job, image: Image, content: str) -> t
             names, "the input has changed since" if is_known else "nothing says that it was drawn on this input"
         )
     if masks := read_corrections(plan.task, image, plan.out, job.stem, names, history):
-        return replace(measure_corrections(plan.task, image, masks, plan.options), file=job.file), list(masks)
+        return replace(measure_corrections(model, image, masks, plan.options), file=job.file), list(masks)
     return (modelled, []) if modelled else _result(plan, model, job._replace(corrections={}), image, content)
 
 

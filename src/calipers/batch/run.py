@@ -91,6 +91,10 @@ def open_batch(
     """Do what `measure_batch` does, and yield while the results can still be read from the journal."""
     _check(settings)
     grouping = Grouping.of(task, paths, settings.options, settings.exams, settings.exam_per_folder)
+    if len(paths) > 1 and (
+        own := [each.flag for each in task.options if each.of_outline and each.name in grouping.given]
+    ):
+        raise CalipersError(f"{own[0]} is about one input, but there are {len(paths)}")
     plan = _plan(task, bundle, replace(settings, options=grouping.options))
     table = SpacingTable(settings.spacing_csv, paths) if settings.spacing_csv else None
     if not (plan.out / JOURNAL_NAME).exists():

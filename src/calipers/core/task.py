@@ -51,6 +51,7 @@ class Option(NamedTuple):
         check: Returns the value in its usual form, or raises `CalipersError`.
         repeated: Whether the flag may be repeated, to give a list.
         apply: Completes a measured result with the value. An option without it goes to the task's `run`.
+        of_outline: Whether it says how one input's outline is to be measured. It goes to `measure_outline` too.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Option(NamedTuple):
     check: Callable[[Any], Any] = lambda value: value
     repeated: bool = False
     apply: Callable[[Any, Any], Result] | None = None
+    of_outline: bool = False
 
 
 class Output(NamedTuple):
@@ -98,6 +100,7 @@ class Pipeline(NamedTuple):
         inferer: With `tracer`, the postprocessing step that gives the outline, the classes that `run` relies on.
             A bundle that lacks either is run as plain MONAI would run it, and its mask is measured.
         calls_at_once: From how many threads `run` calls the networks.
+        describe: Takes an image, a `Model` and the result of a person's mask; adds what only the networks can tell.
     """
 
     run: Callable[..., Result]
@@ -105,6 +108,7 @@ class Pipeline(NamedTuple):
     inferer: type
     tracer: type
     calls_at_once: int = 1
+    describe: Callable[[Image, Any, Any], Result] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +145,7 @@ class Task:
     bundles: tuple[str, ...]
     bundle_folder: Path = SHIPPED_FOLDER
     result: type[Result]
-    measure_outline: Callable[[Image, np.ndarray], Result]
+    measure_outline: Callable[..., Result]
     options: tuple[Option, ...] = ()
     pipeline: Pipeline | None = None
     pictures: Pictures | None = None
@@ -185,7 +189,8 @@ class Task:
         declared = {option.name: option for option in self.options}
         checked = {}
         for name, value in given.items():
-            if value is None or np.size(value) == 0:
+            is_empty = isinstance(value, (list, tuple, np.ndarray)) and len(value) == 0
+            if value is None or (is_empty and not (name in declared and declared[name].of_outline)):
                 continue
             if name not in declared:
                 raise CalipersError(f"{self.name} takes no {name}")
@@ -212,12 +217,13 @@ class Task:
             return self.declined(image, f"this is {image.modality}, not {wanted}")
         return None
 
-    def measure_mask(self, image: Image, mask: np.ndarray) -> Any:
+    def measure_mask(self, image: Image, mask: np.ndarray, **options: Any) -> Any:
         """Measure labels that a person drew or corrected, with no network and under the same checks as a model's.
 
         Args:
             image: From `read_image` or `Image.from_array`.
             mask: Label values, shaped like `image.pixels`, or (rows, columns) for a still.
+            options: The task's own. Those that only guide a network are passed over.
 
         Returns:
             The task's result.
@@ -226,10 +232,19 @@ class Task:
             >>> task, image = get_task("left-ventricle"), read_image("clip.dcm")
             >>> task.measure_mask(image, read_mask("clip.seg.nrrd", image, task.labels)).ef_percent
         """
-        return self.refusal(image) or self.measure_unchecked(image, mask).within_ranges()
+        options = self.checked_options(options)
+        result = self.refusal(image) or self.measure_unchecked(image, mask, **options).within_ranges()
+        return self.completed(result, options)
 
-    def measure_unchecked(self, image: Image, mask: np.ndarray) -> Result:
-        """`measure_mask` without the checks of modality and range."""
+    def completed(self, result: Result, options: Options) -> Result:
+        """`result` after each of the options that has an `apply`."""
+        for option in self.options:
+            if option.apply and option.name in options:
+                result = option.apply(result, options[option.name])
+        return result
+
+    def measure_unchecked(self, image: Image, mask: np.ndarray, **options: Any) -> Result:
+        """`measure_mask` without the checks of modality and range, and without `completed`."""
         mask = np.asarray(mask)
         mask = mask[None] if mask.ndim == 2 else mask
         if mask.shape != image.pixels.shape:
@@ -240,6 +255,7 @@ class Task:
         if not highest:
             return self.declined(image, "the mask is empty")
         mask = mask.astype(np.uint8, copy=False)
-        result = self.measure_outline(image, mask)
+        own = {each.name: options[each.name] for each in self.options if each.of_outline and each.name in options}
+        result = self.measure_outline(image, mask, **own)
         calibration = result.calibration or image.calibration
         return replace(result, calibration=calibration, measured_mask=mask if result.measured else None)

@@ -13,7 +13,7 @@ from calipers.images.calibration import Calibration, Region, Spacing, filled_in,
 from calipers.images.dicom_geometry import affine_of, pixel_spacing, plane_of, stack_planes, stated_slice_spacing
 from calipers.images.dicom_pixels import frame_shape, read_grey_frames
 from calipers.images.exam_header import study_of
-from calipers.images.image import Image
+from calipers.images.image import Image, Rhythm
 
 # The enumerated values of DICOM PS3.3 C.8.5.5.
 SPATIAL_FORMAT_2D = 1
@@ -29,6 +29,7 @@ _ASPECT_TOLERANCE = 0.02
 _MARGIN_PX = (3, 9)
 _DARK_LEVEL = 4
 _SHARE_THAT_SPILLS = 0.15
+_HEART_RATES_BPM = (25, 230)  # without an ECG, scanners write 0 or 255
 
 
 def read_dicom(path: Path) -> Image:
@@ -44,7 +45,7 @@ def read_dicom(path: Path) -> Image:
         pixels = image.pixels[order] if (np.diff(order) < 0).any() else image.pixels
         affine = affine_of(planes[order[0]], pixel_spacing(dataset), step)
         return replace(image, pixels=pixels, affine=affine, slice_spacing_mm=float(step @ planes[0].normal))
-    return replace(image, frame_times_ms=_frame_times_ms(dataset, count))
+    return replace(image, frame_times_ms=_frame_times_ms(dataset, count), rhythm=_rhythm(dataset))
 
 
 def described(dataset: Dataset, pixels: np.ndarray, video_aspect: float = 1.0) -> Image:
@@ -153,3 +154,11 @@ def _frame_times_ms(dataset: Dataset, count: int) -> np.ndarray | None:
         return np.arange(count) * frame_ms
     rate = tags.number(dataset, "CineRate")  # RecommendedDisplayFrameRate may be slow motion
     return np.arange(count) * 1000 / rate if rate > 0 else None
+
+
+def _rhythm(dataset: Dataset) -> Rhythm:
+    rate_bpm, waves_ms = tags.number(dataset, "HeartRate"), tags.numbers(dataset, "RWaveTimeVector")
+    return Rhythm(
+        rate_bpm if _HEART_RATES_BPM[0] <= rate_bpm <= _HEART_RATES_BPM[1] else None,
+        () if waves_ms is None else tuple(waves_ms.tolist()),
+    )

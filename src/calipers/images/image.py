@@ -40,6 +40,13 @@ class Study(NamedTuple):
     view: str = ""
 
 
+class Rhythm(NamedTuple):
+    """What a DICOM clip's header says of the heart's beat. R waves are timed from the first frame."""
+
+    heart_rate_bpm: float | None = None
+    r_waves_ms: tuple[float, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Image:
     """A still, a clip or a volume.
@@ -83,6 +90,7 @@ class Image:
     pixel_aspect: float = 1.0
     turned: bool = False
     nifti_header: Any = field(default=None, repr=False)
+    rhythm: Rhythm = field(default_factory=Rhythm)
 
     @property
     def kind(self) -> Kind:

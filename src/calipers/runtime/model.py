@@ -65,13 +65,19 @@ class Model:
 
     def measure(self, image: Image, *, file: str = "", **options: Any) -> Any:
         """The one way through, for every interface. `options` are the task's, from `Task.checked_options`."""
-        appliers = {each.name: each.apply for each in self.task.options if each.apply and each.name in options}
-        for_run = {name: value for name, value in options.items() if name not in appliers}
+        applied = {each.name for each in self.task.options if each.apply}
+        for_run = {name: value for name, value in options.items() if name not in applied}
         result = self.task.refusal(image) or self._outlined(image, for_run).within_ranges(self._ranges)
-        for name, apply in appliers.items():
-            result = apply(result, options[name])
+        result = self.task.completed(result, options)
         file = file or str(image.path or "")
         return replace(result, file=file, model=self.bundle.name, weights=self.weights_id, device=self.device)
+
+    def measure_mask(self, image: Image, mask: np.ndarray, **options: Any) -> Any:
+        """`Task.measure_mask`, with what the networks can tell of the picture itself, such as a heart's view."""
+        result, pipeline = self.task.measure_mask(image, mask, **options), self.task.pipeline
+        if not (result.measured and pipeline and pipeline.describe and self._tracer_index is not None):
+            return result
+        return self.task.completed(pipeline.describe(image, self, result), self.task.checked_options(options))
 
     def prepare(self, image: Image | Raster) -> Raster:
         """The image after the preprocessing."""
@@ -100,15 +106,15 @@ class Model:
 
     def _outlined(self, image: Image, options: Mapping[str, Any]) -> Result:
         if self.task.pipeline and self._tracer_index is not None and self._keeps_frames(image):
-            return self._after_last_steps(image, self.task.pipeline.run(image, self, **options))
-        if options:
-            raise CalipersError(f"{', '.join(options)} cannot be used without {self._frame_of_run()}")
+            return self._after_last_steps(image, self.task.pipeline.run(image, self, **options), options)
+        if guiding := [each.name for each in self.task.options if each.name in options and not each.of_outline]:
+            raise CalipersError(f"{', '.join(guiding)} cannot be used without {self._frame_of_run()}")
         prepared = self.prepare(image)
         prediction = run_steps(self._postprocessing, "pred", pred=self.infer(prepared), image=prepared)
-        result = self.task.measure_unchecked(image, _mask_of(prediction))
+        result = self.task.measure_unchecked(image, _mask_of(prediction), **options)
         return result.doubted(f"the model's own checks need {self._frame_of_run()}") if self.task.pipeline else result
 
-    def _after_last_steps(self, image: Image, result: Result) -> Result:
+    def _after_last_steps(self, image: Image, result: Result, options: Mapping[str, Any]) -> Result:
         """Steps that follow the tracer act on the whole mask. If they change it, that mask is what is measured."""
         assert self._tracer_index is not None
         last_steps = self._postprocessing[self._tracer_index + 1 :]
@@ -118,7 +124,7 @@ class Model:
         mask = _mask_of(run_steps(last_steps, "pred", pred=drawn, image=self.prepare(image)))
         if np.array_equal(mask, result.mask):
             return result
-        return self.task.measure_unchecked(image, mask).doubted(result.reason)
+        return self.task.measure_unchecked(image, mask, **options).doubted(result.reason)
 
     def _find_tracer(self) -> int | None:
         """The place of the step that the task's `run` traces with; None if `run` cannot work with this bundle."""

@@ -62,7 +62,7 @@ class Beat:
 
     Attributes:
         ending: The less convincing of its ends.
-        walls_agree: Whether the walls moved about as much as the outlines did.
+        fault: What else speaks against it, such as walls that did not move with the outlines.
     """
 
     ed_frame: int
@@ -70,7 +70,7 @@ class Beat:
     ed_volume: float
     es_volume: float
     ending: Ending = Ending.TURNED
-    walls_agree: bool = True
+    fault: str = ""
 
     @property
     def ef_percent(self) -> float:
@@ -83,8 +83,8 @@ class Beat:
     @property
     def doubt(self) -> str:
         """Why its ejection fraction may be wrong, if it may."""
-        if not self.walls_agree:
-            return "the outline does not follow the walls' motion"
+        if self.fault:
+            return self.fault
         if self.ending < Ending.LEVEL:
             return "the volume is still changing at the edge of the clip, so the EF may be too low"
         return ""
@@ -110,13 +110,17 @@ def turning_points(volumes: np.ndarray, swing_of_range: float = _SWING_OF_RANGE)
 
 
 def find_strokes(
-    volumes: np.ndarray, times_ms: np.ndarray | None = None, walls: np.ndarray | None = None
+    volumes: np.ndarray,
+    times_ms: np.ndarray | None = None,
+    walls: np.ndarray | None = None,
+    r_waves: np.ndarray | None = None,
 ) -> list[Beat]:
     """Every contraction and filling that is not plainly cut short.
 
     Args:
         volumes: The outlines', on frames that follow each other without a repeat.
         walls: The relative volumes from `WallMotion`. Without them the outlines are all that there is.
+        r_waves: Whether each frame is at an R wave, which vouches for a start that is only slowing.
     """
     if len(volumes) < _SHORTEST.frames:
         return []
@@ -127,7 +131,12 @@ def find_strokes(
         turns = turning_points(phase, _BLENDED_SWING_OF_RANGE)
     strokes = []
     for index, (start, end) in enumerate(pairwise(turns)):
-        ending = min(_ending(volumes, walls, phase, turns, *ends) for ends in ((index, index + 1), (index + 1, index)))
+        first, last = (
+            _ending(volumes, walls, phase, turns, *ends) for ends in ((index, index + 1), (index + 1, index))
+        )
+        if first == Ending.MOVING and r_waves is not None and r_waves[start]:
+            first = Ending.LEVEL
+        ending = min(first, last)
         shortest = _SHORTEST_UNSLOWED if ending == Ending.UNSLOWED else _SHORTEST
         if ending > Ending.CUT and shortest.fits(start, end, times_ms):
             full, empty = (start, end) if phase[start] > phase[end] else (end, start)
@@ -156,8 +165,8 @@ def _stroke(volumes: np.ndarray, walls: np.ndarray, diastole: np.ndarray, systol
     """From the largest outline among the frames of `diastole` to the smallest among those of `systole`."""
     ed, es = int(diastole[volumes[diastole].argmax()]), int(systole[volumes[systole].argmin()])
     fractions = 1 - volumes[es] / volumes[ed], 1 - walls[systole].min() / walls[diastole].max()
-    walls_agree = bool(min(fractions) >= _MIN_AGREEMENT * max(fractions))
-    return Beat(ed, es, float(volumes[ed]), float(volumes[es]), ending, walls_agree)
+    fault = "" if min(fractions) >= _MIN_AGREEMENT * max(fractions) else "the outline does not follow the walls' motion"
+    return Beat(ed, es, float(volumes[ed]), float(volumes[es]), ending, fault)
 
 
 def _frames_near(phase: np.ndarray, end: int, other_end: int) -> np.ndarray:

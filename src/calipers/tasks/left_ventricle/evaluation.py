@@ -28,7 +28,14 @@ from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM
 
 _DICE_LABELS = {"dice": CAVITY, "myocardium_dice": MYOCARDIUM, "atrium_dice": ATRIUM}
-_EJECTION = {"ef": "ef_percent", "edv": "edv_ml", "esv": "esv_ml"}
+_FIGURES = {
+    "ef": "ef_percent",
+    "edv": "edv_ml",
+    "esv": "esv_ml",
+    "gls": "gls_percent",
+    "la_volume": "la_volume_ml",
+    "lv_mass": "lv_mass_g",
+}
 
 
 def _score(prediction: Prediction) -> ScoredCase:
@@ -47,6 +54,8 @@ def _score(prediction: Prediction) -> ScoredCase:
     ]
     if contours and (spacing_mm := image.calibration_at(contours[0][1]).spacing_mm):
         scores["hausdorff_mm"] = max(hausdorff(ours * spacing_mm, theirs * spacing_mm) for ours, theirs in contours)
+    if stated_view := prediction.case.get("view"):
+        scores["view_recognised"] = float(result.view == stated_view)
     view, phase = prediction.case.get("view") or "4CH", prediction.case.get("phase") or ""
     return ScoredCase(scores, [_exam_file(side, view, phase) for side in (result, reference)])
 
@@ -80,8 +89,10 @@ def _score_exam(parts: Sequence[ScoredCase]) -> Scores:
     if len(parts) > 1 and not all(part.scores["view"] for part in parts):
         exam = exam.doubted("the stills' view is not given")
     scores = {"patient": patient, **exam.values(["status", "reason"])}
-    for name, column in _EJECTION.items():
+    for name, column in _FIGURES.items():
         scores |= compared(exam, reference, column, f"{name}_{{}}")
+    if "ef_error" in scores:
+        scores["ef_in_interval"] = float(exam.ef_low_percent <= reference.ef_percent <= exam.ef_high_percent)
     return scores
 
 
@@ -92,7 +103,8 @@ def _figures(tables: Tables) -> dict[str, float]:
         figures |= means(stills, [*_DICE_LABELS, "hausdorff_mm"], f"_{phase.lower()}")
     exams = tables["exams"]
     figures |= {"exams": len(exams), "exams_without_ef": sum("ef_error" not in exam for exam in exams)}
-    return figures | means(exams, [f"{name}_{kind}" for name in _EJECTION for kind in ("error", "abs_error")])
+    figures |= means(tables["cases"], ["view_recognised"]) | means(exams, ["ef_in_interval"])
+    return figures | means(exams, [f"{name}_{kind}" for name in _FIGURES for kind in ("error", "abs_error")])
 
 
 SCORING = Scoring(

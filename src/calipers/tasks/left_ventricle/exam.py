@@ -1,175 +1,183 @@
-"""Combine the apical views of one exam into biplane volumes."""
+"""Combine the apical views of one exam into its row: biplane figures, indexed to the patient's size."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from calipers.core import codes
 from calipers.core.exam import Exam, ExamFile, ExamResult, ExamRule, reasons_of
-from calipers.core.measurement import CM, KG, ML, MM, PERCENT, measurement
-from calipers.tasks.left_ventricle.result import VentricleResult
+from calipers.core.measurement import CM, KG, MM, Code, Unit, measurement, own_code
+from calipers.tasks.left_ventricle.exam_views import (
+    PHASES,
+    VIEWS,
+    Choice,
+    choose,
+    files_by_view,
+    guess_phases,
+    is_still,
+    record,
+)
+from calipers.tasks.left_ventricle.figures import body_surface_area_m2, heart_columns
+from calipers.tasks.left_ventricle.result import (
+    DISCS,
+    LEFT_ATRIUM,
+    LENGTH_RANGE_MM,
+    MYOCARDIUM_CODE,
+    HeartFigures,
+)
 from calipers.tasks.left_ventricle.view_names import name_phase, name_view
-from calipers.tasks.left_ventricle.volumes import Cavity, ejection_columns
+from calipers.tasks.left_ventricle.volumes import ejection_fraction_percent
 
-_VIEWS = ("4CH", "2CH")
-_PHASES = ("ED", "ES")
 _MAX_LENGTH_MISMATCH = 0.2
-_OF_A_FILE = VentricleResult.measurements()
+_MAX_VIEWS_POINTS = 20.0
+_M2 = Unit("m2", "square meter")
+_ML_PER_M2 = Unit("ml/m2", "milliliter per square meter", needs_calibration=True)
+_G_PER_M2 = Unit("g/m2", "gram per square meter", needs_calibration=True)
+_MOSTELLER = Code("122244", "DCM", "BSA = (HT*WT/36)^0.5")
+_INDEXED = {
+    "edv_index": "edv_ml",
+    "esv_index": "esv_ml",
+    "stroke_volume_index": "stroke_volume_ml",
+    "la_volume_index": "la_volume_ml",
+    "lv_mass_index": "lv_mass_g",
+}
+
+
+def _index(unit: Unit, value: str, meaning: str, site: Code | None = None) -> float | None:
+    return measurement(unit, own_code(value, f"{meaning} / BSA"), method=DISCS, site=site, inferred_from=("bsa_m2",))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class VentricleExam(ExamResult):
-    """An exam's ejection fraction and volumes. Millimetres and millilitres are None without a calibration.
+class VentricleExam(HeartFigures, ExamResult):
+    """An exam's figures. Millimetres, millilitres and grams are None without a calibration.
 
     Attributes:
-        planes: 1 for single-plane discs, 2 for biplane.
         ed_length_mm: The longer view's length at end-diastole, to which the discs are stacked.
         height_cm: With `weight_kg`, the patient's, from the table or the header.
+        edv_index: Like each `_index`, the figure for each square metre of `bsa_m2`.
     """
 
-    ef_percent: float | None = measurement(PERCENT, range=_OF_A_FILE["ef_percent"].range)
-    edv_ml: float | None = measurement(ML, range=_OF_A_FILE["edv_ml"].range)
-    esv_ml: float | None = measurement(ML)
-    stroke_volume_ml: float | None = measurement(ML)
-    planes: int | None = measurement()
-    ed_length_mm: float | None = measurement(MM, range=_OF_A_FILE["length_mm"].range)
-    height_cm: float | None = measurement(CM)
-    weight_kg: float | None = measurement(KG)
+    ed_length_mm: float | None = measurement(MM, range=LENGTH_RANGE_MM)
+    height_cm: float | None = measurement(CM, codes.HEIGHT)
+    weight_kg: float | None = measurement(KG, codes.WEIGHT)
+    bsa_m2: float | None = measurement(_M2, codes.BODY_SURFACE_AREA, method=_MOSTELLER)
+    edv_index: float | None = _index(_ML_PER_M2, "EDVI", "Left Ventricular End Diastolic Volume")
+    esv_index: float | None = _index(_ML_PER_M2, "ESVI", "Left Ventricular End Systolic Volume")
+    stroke_volume_index: float | None = _index(_ML_PER_M2, "SVI", "Stroke Volume")
+    la_volume_index: float | None = _index(_ML_PER_M2, "LAVI", "Left Atrial Volume", LEFT_ATRIUM)
+    lv_mass_index: float | None = _index(_G_PER_M2, "LVMI", "Left Ventricle Mass", MYOCARDIUM_CODE)
 
     def headline(self) -> str:
         if self.ef_percent is None:
             return "no EF"
-        parts = [f"EF {self.ef_percent:.0f}%"]
-        if self.edv_ml is not None:
-            parts += [f"EDV {self.edv_ml:.0f} mL", f"ESV {self.esv_ml:.0f} mL"]
-        return ", ".join([*parts, "biplane" if self.planes == 2 else "single plane"])
-
-
-class _Phase(NamedTuple):
-    """The cavity of one view at one phase, and the file that shows it."""
-
-    cavity: Cavity
-    file: ExamFile
-
-
-def _record(result: VentricleResult) -> dict[str, Any]:
-    cavities = {"ED": result.end_diastole, "ES": result.end_systole}
-    if len(result.cavities) == 1:
-        cavities = {"still": result.cavities[0]}
-    plain = {name: {**vars(cavity), "widths": cavity.widths.tolist()} for name, cavity in cavities.items() if cavity}
-    return {"frame_shape": list(result.frame_shape), "cavities": plain}
+        indexed = [f"EDV {self.edv_index:.0f} mL/m²"] if self.edv_index else []
+        indexed += [f"atrium {self.la_volume_index:.0f} mL/m²"] if self.la_volume_index else []
+        indexed += [f"mass {self.lv_mass_index:.0f} g/m²"] if self.lv_mass_index else []
+        planes = "biplane" if self.planes == 2 else "single plane"
+        return ", ".join([*self.ejection_words(), planes, *self.further_words(), *indexed])
 
 
 def _combine(exam: Exam) -> VentricleExam:
-    result = VentricleExam(height_cm=exam.height_cm, weight_kg=exam.weight_kg)
-    if named := [file for file in exam.files if file.view in _VIEWS]:
-        return _from_views(result, named)
-    clips = [file for file in exam.files if not file.view and file.result.ef_percent is not None]
+    result = _from_files(VentricleExam(height_cm=exam.height_cm, weight_kg=exam.weight_kg), exam.files)
+    if not (exam.height_cm and exam.weight_kg):
+        return result
+    bsa_m2 = body_surface_area_m2(exam.height_cm, exam.weight_kg)
+    figures = {index: getattr(result, name) for index, name in _INDEXED.items()}
+    return replace(result, bsa_m2=bsa_m2, **{index: value and value / bsa_m2 for index, value in figures.items()})
+
+
+def _from_files(result: VentricleExam, files: Sequence[ExamFile]) -> VentricleExam:
+    by_view = files_by_view(files)
+    stated = {view: found for view, found in by_view.items() if found[0].view}
+    if unread := [file for found in stated.values() for file in found if file.result.status == "error"]:
+        return replace(result, status="error", reason=reasons_of(unread))
+    choices = {view: choose(view, found) for view, found in by_view.items()}
+    if not any(choice.is_whole for choice in choices.values()):
+        clips = [file for file in files if not file.view and file.result.ef_percent is not None]
+        if clips and not stated:
+            return _from_unknown_views(result, clips)
+        choices = {view: guess_phases(view, found) for view, found in by_view.items()}
+    whole = {view: choice for view, choice in choices.items() if choice.is_whole}
+    # A view that somebody asked for is missed. Of the others, only what is used bears on the figures.
+    for view in stated.keys() - whole.keys():
+        result = result.doubted(reasons_of(stated[view]), _lacking(view, stated[view]))
+    if whole:
+        return _from_views(result, whole)
+    if stated:
+        return result.doubted("there is no EF")
+    measured = [file for file in files if file.result.measured]
+    return result.doubted(reasons_of(measured), "no apical clip gives an EF, and no view has stills at ED and ES")
+
+
+def _from_unknown_views(result: VentricleExam, clips: Sequence[ExamFile]) -> VentricleExam:
     if len(clips) == 1:
-        return _from_views(result, [clips[0]._replace(phase="")])
-    if clips:
-        lowest, highest = (pick(file.result.ef_percent for file in clips) for pick in (min, max))
-        return result.doubted(
-            f"{len(clips)} clips give an EF, from {lowest:.0f}% to {highest:.0f}%, but their views are unknown; "
-            "name one 4CH and one 2CH in an exams table"
-        )
-    measured = [file for file in exam.files if file.result.measured]
+        return _from_views(result, {"apical": choose("apical", [clips[0]._replace(phase="")])})
+    lowest, highest = (pick(file.result.ef_percent for file in clips) for pick in (min, max))
     return result.doubted(
-        reasons_of(measured), "no apical clip gives an EF, and stills need their view and phase from an exams table"
+        f"{len(clips)} clips give an EF, from {lowest:.0f}% to {highest:.0f}%, but their views are unknown; "
+        "name one 4CH and one 2CH in an exams table"
     )
 
 
-def _from_views(result: VentricleExam, files: Sequence[ExamFile]) -> VentricleExam:
-    if unread := [file for file in files if file.result.status == "error"]:
-        return replace(result, status="error", reason=reasons_of(unread))
-    views: dict[str, dict[str, _Phase]] = {}
-    doubts = []
-    for view in dict.fromkeys(file.view for file in files):
-        phases, doubt = _choose(view, [file for file in files if file.view == view])
-        doubts.append(doubt)
-        if len(phases) == len(_PHASES):
-            views[view] = phases
-    used = [phase.file for phases in views.values() for phase in phases.values()]
-    paths = tuple(dict.fromkeys(file.result.file for file in used))
-    # The reasons of a file that another stands in for do not bear on the figures.
-    relevant = [file for file in files if file.view not in views or any(file is other for other in used)]
-    result = result.doubted(reasons_of(relevant), *doubts)
-    if not views:
-        return result.doubted("there is no EF")
-    for view, phases in views.items():
-        if _scale(phases["ED"]) != _scale(phases["ES"]):
-            return result.doubted(f"the {view} stills are not known to share a scale, so there is no EF")
-        if phases["ES"].cavity.volume >= phases["ED"].cavity.volume:
-            return result.doubted(
-                f"the {view} cavity is no smaller at ES than at ED, so there is no EF; are they swapped?"
-            )
-    diastole, systole = ([phases[phase].cavity for phases in views.values()] for phase in _PHASES)
-    if len(views) == 2 and np.array_equal(diastole[0].widths, diastole[1].widths):
-        return result.doubted("the two views are the same picture, so there is no EF")
+def _lacking(view: str, files: Sequence[ExamFile]) -> str:
+    doubt = f"the {view} view lacks ED or ES, and is left out"
+    if unphased := [file for file in files if is_still(file) and not file.phase]:
+        return f"{doubt}; {unphased[0].name} is a still: give its phase, ED or ES, or list a clip"
+    return doubt
 
+
+def _from_views(result: VentricleExam, views: Mapping[str, Choice]) -> VentricleExam:
+    used = [file for view in views.values() for file in view.files]
+    result = result.doubted(reasons_of(used), *(doubt for view in views.values() for doubt in view.doubts))
+    if fault := next(_faults(views), None):
+        return result.doubted(fault)
+    diastole, systole = ([view.phases[phase].chambers for view in views.values()] for phase in PHASES)
+    beat_error = math.hypot(*(file.record["beat_error"] for file in used)) / len(views)
     least_calibrated = next((file for file in used if file.result.spacing_mm is None), used[0])
     result = replace(
-        result, files=paths, calibration=least_calibrated.result.calibration, **ejection_columns(diastole, systole)
+        result,
+        files=tuple(dict.fromkeys(file.name for file in used)),
+        calibration=least_calibrated.result.calibration,
+        view=next(iter(views)) if len(views) == 1 and views.keys() <= set(VIEWS) else None,
+        **heart_columns(diastole, systole, beat_error),
     )
+    fractions = [
+        ejection_fraction_percent(full.cavity.volume, empty.cavity.volume)
+        for full, empty in zip(diastole, systole, strict=True)
+    ]
+    if np.ptp(fractions) > _MAX_VIEWS_POINTS:
+        each = " and ".join(f"{fraction:.0f}% in {view}" for view, fraction in zip(views, fractions, strict=True))
+        result = result.doubted(f"the views disagree: the EF is {each}")
     if result.edv_ml is None:
         return result
-    shorter, longer = (pick(cavity.length for cavity in diastole) for pick in (min, max))
+    shorter, longer = (pick(view.cavity.length for view in diastole) for pick in (min, max))
     result = replace(result, ed_length_mm=longer)
     if shorter < (1 - _MAX_LENGTH_MISMATCH) * longer:
         return result.doubted(f"the views' lengths are {shorter:.0f} and {longer:.0f} mm: one may be foreshortened")
     return result
 
 
-def _choose(view: str, files: Sequence[ExamFile]) -> tuple[dict[str, _Phase], str]:
-    """One view's phases, from its surest clip if it has one, and any doubt about them."""
-    offered: dict[str, list[_Phase]] = defaultdict(list)
-    for file in sorted(files, key=_rank):
-        for phase, cavity in _cavities(file).items():
-            offered[phase].append(_Phase(cavity, file))
-    chosen = {phase: offered[phase][0] for phase in _PHASES if offered[phase]}
-    if len(chosen) < len(_PHASES):
-        doubt = f"the {view} view lacks ED or ES, and is left out"
-        if unphased := [file for file in files if _is_still(file) and not file.phase]:
-            doubt += f"; {unphased[0].name} is a still: give its phase, ED or ES, or list a clip"
-        return chosen, doubt
-    if any(len(offered[phase]) > 1 for phase in _PHASES):
-        names = " and ".join(dict.fromkeys(phase.file.name for phase in chosen.values()))
-        return chosen, f"several files show the {view} view, and only {names} counted"
-    return chosen, ""
-
-
-def _rank(file: ExamFile) -> tuple[bool, bool, float]:
-    return _is_still(file), file.result.status != "ok", -(file.result.confidence or 0)
-
-
-def _is_still(file: ExamFile) -> bool:
-    return "still" in file.record.get("cavities", ())
-
-
-def _cavities(file: ExamFile) -> dict[str, Cavity]:
-    """A file's cavities by phase. A clip that is given a phase offers only that one."""
-    cavities = {
-        name: Cavity(**{**plain, "widths": np.array(plain["widths"])})
-        for name, plain in file.record.get("cavities", {}).items()
-    }
-    if _is_still(file):
-        return {file.phase: cavities["still"]} if file.phase else {}
-    return {phase: cavity for phase, cavity in cavities.items() if file.phase in ("", phase)}
-
-
-def _scale(phase: _Phase) -> object:
-    """Equal for pictures whose sizes compare: those in millimetres, or those in pixels of one grid."""
-    return "mm" if phase.cavity.calibrated else phase.file.record["frame_shape"]
+def _faults(views: Mapping[str, Choice]) -> Iterator[str]:
+    """What leaves these views without an EF."""
+    for name, view in views.items():
+        full, empty = (view.phases[phase] for phase in PHASES)
+        if full.scale != empty.scale:
+            yield f"the {name} stills are not known to share a scale, so there is no EF"
+        if empty.chambers.cavity.volume >= full.chambers.cavity.volume:
+            yield f"the {name} cavity is no smaller at ES than at ED, so there is no EF; are they swapped?"
+    widths = [view.phases["ED"].chambers.cavity.widths for view in views.values()]
+    if len(widths) == 2 and np.array_equal(*widths):
+        yield "the two views are the same picture, so there is no EF"
 
 
 EXAMS = ExamRule(
     result=VentricleExam,
     combine=_combine,
-    record=_record,
+    record=record,
     facts=("height_cm", "weight_kg"),
     name_view=name_view,
     name_phase=name_phase,

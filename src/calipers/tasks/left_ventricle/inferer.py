@@ -1,7 +1,8 @@
 """The ventricle bundles' inferers.
 
 Each gives the logits of all frames through one window. The prediction's metadata has (frames, 3, 2) `keypoints` in its
-own pixels, and `presence`, each frame's probability of being an apical view of a heart.
+own pixels, and `presence`, each frame's probability of being an apical view of a heart. `findings` is (frames, 3):
+the probabilities of `Findings`, or NaN from a network that does not inspect.
 """
 
 from collections.abc import Sequence
@@ -25,11 +26,20 @@ _BLANK_DEVIATION = 1 / 255
 
 
 class _Answer(NamedTuple):
-    """For each frame: logits, keypoints in the frame's pixels, and the logit of presence."""
+    """For each frame: logits, keypoints in the frame's pixels, and the logits of presence and the findings."""
 
     logits: np.ndarray
     keypoints: np.ndarray
     presence: np.ndarray
+    findings: np.ndarray
+
+
+class Findings(NamedTuple):
+    """Probabilities: that a view has four chambers and not two, and that its ventricle is cut off, or shadowed."""
+
+    four_chambers: float
+    cut_off: float
+    shadowed: float
 
 
 class VentricleInferer(Inferer):
@@ -37,7 +47,12 @@ class VentricleInferer(Inferer):
         answer, window = self.look(to_uint8(image.grey), image.pixel_size, predict)
         window = window.resized(answer.logits.shape[2:])
         keypoints = window.from_frame(answer.keypoints)
-        return image.with_values(answer.logits, window, keypoints=keypoints, presence=sigmoid(answer.presence))
+        beliefs = {"presence": sigmoid(answer.presence), "findings": sigmoid(answer.findings)}
+        return image.with_values(answer.logits, window, keypoints=keypoints, **beliefs)
+
+    def inspect(self, frames: np.ndarray, keypoints: np.ndarray, pixel_size: Spacing, predict: Predict) -> Findings:
+        """The findings of a ventricle whose place is known."""
+        return Findings(*_no_findings(1)[0])
 
     def look(self, frames: np.ndarray, pixel_size: Spacing, predict: Predict) -> tuple[_Answer, Window]:
         raise NotImplementedError
@@ -60,7 +75,8 @@ class WholeFrameInferer(VentricleInferer):
             batch = _batch(frame[None], window)
             logits.append(predict("segmenter", batch)[0][0])
             keypoints.append(((predict("keypoints", batch)[0][0] + 1) * self.side - 1) / 2)
-        return _Answer(np.stack(logits), window.to_frame(np.stack(keypoints)), np.full(len(frames), np.inf)), window
+        beliefs = np.full(len(frames), np.inf), _no_findings(len(frames))
+        return _Answer(np.stack(logits), window.to_frame(np.stack(keypoints)), *beliefs), window
 
 
 @dataclass
@@ -86,7 +102,7 @@ class TwoLooksInferer(VentricleInferer):
         located = self._locate(frames, pixel_size, predict)
         if located is None:
             background = np.broadcast_to(np.array([9, -9, -9, -9], np.float32)[:, None, None], (count, 4, 2, 2))
-            nothing = _Answer(background, np.zeros((count, 3, 2)), np.full(count, -np.inf))
+            nothing = _Answer(background, np.zeros((count, 3, 2)), np.full(count, -np.inf), _no_findings(count))
             return nothing, Window.whole(frames.shape[1:], shape, pixel_size)
         keypoints, presence_logit = located
         window = close_window(keypoints, pixel_size, shape)
@@ -102,6 +118,10 @@ class TwoLooksInferer(VentricleInferer):
             window = close_window(refined, pixel_size, shape)
             answer = _ask(predict, "outliner", frames, window)
         return answer._replace(presence=np.minimum(answer.presence, presence_logit)), window
+
+    def inspect(self, frames: np.ndarray, keypoints: np.ndarray, pixel_size: Spacing, predict: Predict) -> Findings:
+        window = close_window(keypoints, pixel_size, (self.spatial_size[1], self.spatial_size[0]))
+        return Findings(*sigmoid(_ask(predict, "outliner", frames, window).findings.mean(axis=0)))
 
     def _locate(self, frames: np.ndarray, pixel_size: Spacing, predict: Predict) -> tuple[np.ndarray, float] | None:
         """The ventricle's keypoints on a typical frame, and the logit that it is one."""
@@ -124,24 +144,29 @@ def _averaged(predict: Predict, still: np.ndarray, window: Window, others: Seque
     common = window.resized((window.shape[0] // 2, window.shape[1] // 2))
     answers = []
     for other in (each for zoomed in others for each in (zoomed, zoomed.mirrored())):
-        logits, keypoints, presence = _ask(predict, "outliner", still, other)
+        logits, keypoints, *beliefs = _ask(predict, "outliner", still, other)
         aligned = common.within(other.resized(logits.shape[2:])).interpolate(logits[0])
-        answers.append((aligned[None], order_keypoints(*keypoints[0])[None], presence))
+        answers.append((aligned[None], order_keypoints(*keypoints[0])[None], *beliefs))
     return _Answer(*(np.mean(each, axis=0) for each in zip(*answers, strict=True)))
 
 
 def _ask(predict: Predict, network: str, frames: np.ndarray, window: Window) -> _Answer:
     def ask_about(start: int) -> _Answer:
         batch = _batch(frames[start : start + _FRAMES_A_CALL], window)
-        logits, keypoints, presence = predict(network, batch)
+        logits, keypoints, presence, *inspected = predict(network, batch)
+        findings = inspected[0] if inspected else _no_findings(len(batch))
         is_blank = batch[:, 0, ::8, ::8].std(axis=(1, 2)) < _BLANK_DEVIATION
-        return _Answer(logits, window.to_frame(keypoints), np.where(is_blank, -10, presence))
+        return _Answer(logits, window.to_frame(keypoints), np.where(is_blank, -10, presence), findings)
 
     if len(frames) <= _FRAMES_A_CALL:
         return ask_about(0)
     with ThreadPoolExecutor(2) as pool:  # One call cuts out its frames while the other is in the network.
         answers = pool.map(ask_about, range(0, len(frames), _FRAMES_A_CALL))
         return _Answer(*(np.concatenate(each) for each in zip(*answers, strict=True)))
+
+
+def _no_findings(frames: int) -> np.ndarray:
+    return np.full((frames, len(Findings._fields)), np.nan)
 
 
 def _batch(frames: np.ndarray, window: Window) -> np.ndarray:

@@ -7,23 +7,28 @@ import numpy as np
 
 from calipers.core.result import Result
 from calipers.core.task import Pipeline
-from calipers.images import Image
+from calipers.images import Image, to_uint8
 from calipers.runtime.model import Model
 from calipers.tasks.left_ventricle.checks import confidence, keypoint_misfit, shape_faults
-from calipers.tasks.left_ventricle.inferer import VentricleInferer
-from calipers.tasks.left_ventricle.measuring import measure_frames, with_beats
+from calipers.tasks.left_ventricle.ejection import Clip, GivenBeats
+from calipers.tasks.left_ventricle.inferer import Findings, VentricleInferer
+from calipers.tasks.left_ventricle.measuring import measure_frames
 from calipers.tasks.left_ventricle.result import VentricleResult
 from calipers.tasks.left_ventricle.settings import Limits, Settings
 from calipers.tasks.left_ventricle.temporal_smoothing import Agreement, smoothed
+from calipers.tasks.left_ventricle.view_names import is_another_view
 from calipers.tasks.left_ventricle.wall_motion import WallMotion
 from calipers.transforms.keypoint_hull_monai import TraceCavityd
 from calipers.transforms.raster import Raster
 
 _NO_HEART = "no left ventricle in an apical view was found"
-_FRAMES_SAMPLED = 9
+_OTHER_VIEW = "this may not be an apical view of a heart"
+_FRAMES_SAMPLED, _FRAMES_INSPECTED = 9, 4
 
 
-def run(image: Image, model: Model) -> Result:
+def run(image: Image, model: Model, beats: GivenBeats | None = None) -> Result:
+    if image.study and is_another_view(image.study.view):
+        return model.task.declined(image, "its header names a view that is neither apical two- nor four-chamber")
     limits = model.settings.judge
     prepared = model.prepare(image)
     prediction = model.infer(prepared)
@@ -48,15 +53,35 @@ def run(image: Image, model: Model) -> Result:
         return model.task.declined(image, _NO_HEART)
 
     result = measure_frames(image, outlines)
-    if motion:
-        result = _as_clip(result, agreement, motion)
+    is_apical = np.median(prediction.meta["presence"][found]) >= limits.review_below
+    if beats is not None:
+        result = Clip(image, result).with_given_beats(beats)
+    elif motion and not is_apical:
+        return result.doubted(f"{_OTHER_VIEW}, so there is no EF")
+    elif motion:
+        result = _as_clip(image, result, agreement, motion)
     measured = [frame for frame in (result.ed_frame, result.es_frame) if frame is not None] or found[:1]
     doubts = [doubt for frame in measured for doubt in _doubts(result, prediction, frame, limits)]
     mean_confidence = float(np.mean([confidence(prediction, frame) for frame in measured]))
-    return replace(result, confidence=mean_confidence, prediction=prediction).doubted(*doubts)
+    view = _view(Findings(*np.median(prediction.meta["findings"][found], axis=0)), limits) if is_apical else None
+    return replace(result, view=view, confidence=mean_confidence, prediction=prediction).doubted(*doubts)
 
 
-def _as_clip(result: VentricleResult, agreement: Agreement, motion: WallMotion) -> VentricleResult:
+def describe(image: Image, model: Model, result: VentricleResult) -> Result:
+    """Name the view of a ventricle that a person has outlined."""
+    found = [frame for frame, outline in enumerate(result.outlines) if outline]
+    frames = found[:: -(-len(found) // _FRAMES_INSPECTED)]
+    keypoints = np.median([outline.keypoints for outline in result.outlines if outline], axis=0)
+    findings = model.inferer.inspect(to_uint8(image.pixels[frames]), keypoints, image.pixel_shape, model.predict)
+    return replace(result, view=_view(findings, model.settings.judge))
+
+
+def _view(findings: Findings, limits: Limits) -> str | None:
+    beliefs = {"4CH": findings.four_chambers, "2CH": 1 - findings.four_chambers}
+    return next((view for view, belief in beliefs.items() if belief >= limits.min_view), None)
+
+
+def _as_clip(image: Image, result: VentricleResult, agreement: Agreement, motion: WallMotion) -> VentricleResult:
     if lost := sum(outline is None for outline in result.outlines):
         result = result.doubted(f"no ventricle was found on {lost} of {len(result.outlines)} frames")
     if agreement.is_wild:
@@ -64,14 +89,19 @@ def _as_clip(result: VentricleResult, agreement: Agreement, motion: WallMotion) 
     if cuts := agreement.cuts:
         more = f" and {len(cuts) - 1} more" if len(cuts) > 1 else ""
         result = result.doubted(f"the outline jumps at frame {cuts[0]}{more}; no beat is measured across a jump")
-    return with_beats(result, motion, cuts)
+    return Clip(image, result).with_found_beats(motion, cuts)
 
 
 def _doubts(result: VentricleResult, prediction: Raster, frame: int, limits: Limits) -> Iterator[str]:
     outline, cavity = result.outlines[frame], result.cavities[frame]
     assert outline and cavity
     if prediction.meta["presence"][frame] < limits.review_below:
-        yield "this may not be an apical view of a heart"
+        yield _OTHER_VIEW
+    findings = Findings(*prediction.meta["findings"][frame])
+    if findings.cut_off > limits.max_hidden:
+        yield "part of the ventricle is cut off"
+    if findings.shadowed > limits.max_hidden:
+        yield "a shadow hides one of the walls"
     if keypoint_misfit(outline, prediction, frame) > limits.max_misfit:
         yield "the apex and the mitral valve do not fit the outline"
     if confidence(prediction, frame) < limits.min_confidence:
@@ -79,4 +109,4 @@ def _doubts(result: VentricleResult, prediction: Raster, frame: int, limits: Lim
     yield from shape_faults(outline, cavity, result.frame_shape, limits)
 
 
-PIPELINE = Pipeline(run, Settings, VentricleInferer, TraceCavityd)
+PIPELINE = Pipeline(run, Settings, VentricleInferer, TraceCavityd, describe=describe)

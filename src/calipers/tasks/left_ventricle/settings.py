@@ -12,6 +12,8 @@ class Limits(NamedTuple):
         min_found_share: Of a clip's frames.
         decline_misfit: With `max_misfit`, how far the keypoints lie from the outline's own, as a share of its length.
         decline_confidence: With `min_confidence`, the Dice that the network expects of itself.
+        max_hidden: The belief that the ventricle is cut off, or that a wall is shadowed.
+        min_view: The belief in a view from which it is named.
     """
 
     decline_below: float
@@ -25,6 +27,8 @@ class Limits(NamedTuple):
     min_solidity: float
     max_outside_share: float
     min_length_px: float
+    max_hidden: float = 0.5
+    min_view: float = 0.7
 
 
 class Settings(NamedTuple):

@@ -20,6 +20,12 @@ _PHASES = {
     "ES": r"es|(end)?systol(e|ic)",
     "": r"clip|cine|video|loop|sequence|all|na|",
 }
+_OTHER_VIEWS = r"parasternal|subcostal|suprasternal|transgastric|esophag|axis|^p?[ls]ax|(3|5|three|five)c|^ap?[35]$"
+
+
+def is_another_view(text: str) -> bool:
+    """Whether a header's words name a view of the heart that is neither of the two."""
+    return bool(re.search(_OTHER_VIEWS, _letters(text)))
 
 
 def name_view(text: str) -> str:
@@ -41,8 +47,11 @@ def phase_of(row: Row) -> str:
 
 
 def _named(text: str, subject: str, patterns: Mapping[str, str], expected: str) -> str:
-    letters = re.sub(r"[\W_]", "", text.casefold())
     for name, pattern in patterns.items():
-        if re.fullmatch(pattern, letters):
+        if re.fullmatch(pattern, _letters(text)):
             return name
     raise CalipersError(f"{subject} must be {expected}, not {text!r}")
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())
