@@ -170,7 +170,7 @@ def _faults(views: Mapping[str, Choice]) -> Iterator[str]:
         if empty.chambers.cavity.volume >= full.chambers.cavity.volume:
             yield f"the {name} cavity is no smaller at ES than at ED, so there is no EF; are they swapped?"
     widths = [view.phases["ED"].chambers.cavity.widths for view in views.values()]
-    if len(widths) == 2 and np.array_equal(*widths):
+    if len(widths) == 2 and np.array_equal(widths[0], widths[1]):
         yield "the two views are the same picture, so there is no EF"
 
 

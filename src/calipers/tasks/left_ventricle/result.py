@@ -84,7 +84,7 @@ class HeartFigures(Result):
 
     def within_ranges(self: Self, ranges: Mapping[str, Sequence[float]] | None = None) -> Self:
         """An interval goes with its EF."""
-        result = super().within_ranges(ranges)  # type: ignore[misc]
+        result = super().within_ranges(ranges)
         return result if result.ef_percent is not None else replace(result, ef_low_percent=None, ef_high_percent=None)
 
     def ejection_words(self) -> list[str]:

@@ -136,7 +136,7 @@ class VentricleExamples:
 
 def _other_phases(cases: Sequence[Case]) -> list[int]:
     """For each still at ED or ES, the place of the same view at the other phase; otherwise -1."""
-    keys = [(case["patient"], case.get("view"), case.get("phase")) for case in cases]
+    keys = [(case["patient"], case.get("view"), case.get("phase", "")) for case in cases]
     places = {key: place for place, key in enumerate(keys)}
     return [places.get((patient, view, {"ED": "ES", "ES": "ED"}.get(phase, "?")), -1) for patient, view, phase in keys]
 

@@ -96,7 +96,7 @@ def _any_of(hearts: Sequence[Picture], random: np.random.Generator) -> np.ndarra
 
 def _sector(heart: np.ndarray) -> np.ndarray:
     """The hull of all that is not black, since blood may be."""
-    sector, lit = np.zeros(_CANVAS, np.uint8), cv2.findNonZero(np.uint8(cv2.medianBlur(heart, 5) > 4))
+    sector, lit = np.zeros(_CANVAS, np.uint8), cv2.findNonZero((cv2.medianBlur(heart, 5) > 4).astype(np.uint8))
     return (sector if lit is None else cv2.fillConvexPoly(sector, cv2.convexHull(lit), (1,))) > 0
 
 
