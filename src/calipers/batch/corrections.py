@@ -5,22 +5,22 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Collection, Container
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from calipers.batch.fingerprints import labels_fingerprint
-from calipers.core.result import CORRECTED, Result
-from calipers.core.task import Options, Task
+from calipers.core.result import Result
+from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.images import Image, read_mask
 from calipers.images.formats import image_stem, image_suffix
 from calipers.images.masks import mask_suffix
 from calipers.images.names import folded
 from calipers.outputs import saving
-from calipers.runtime.model import Model
+
+EARLIER_MASKS = "earlier-masks"  # those that a decision replaced
 
 
 class History(NamedTuple):
@@ -58,7 +58,7 @@ def masks_by_stem(out: Path, stems: Container[str]) -> dict[str, list[str]]:
 
 
 def read_corrections(
-    task: Task, image: Image, out: Path, stem: str, names: Collection[str], history: History
+    task: Task, image: Image, out: Path, stem: str, names: Collection[str], model_mask: str
 ) -> dict[str, np.ndarray]:
     """A person's masks by name. The model's own, saved again with no pixel changed, is removed and left out."""
     masks = {}
@@ -69,7 +69,7 @@ def read_corrections(
             cause = str(error).removeprefix(f"mask {Path(name).name}: ")
             raise CalipersError(f"the corrected {name} cannot be used: {cause}. Mend it, or delete it") from error
     own = saving.mask_name(stem, mask_suffix(image))
-    if own in masks and labels_fingerprint(masks[own]) == history.model_mask:
+    if own in masks and labels_fingerprint(masks[own]) == model_mask:
         (out / own).unlink()
         del masks[own]
     return masks
@@ -83,9 +83,15 @@ def misfit(names: Collection[str], cause: str) -> CalipersError:
     )
 
 
-def measure_corrections(model: Model, image: Image, masks: dict[str, np.ndarray], options: Options) -> Result:
-    """Measure the outline that all of a case's corrections agree on."""
+def agreed_mask(masks: dict[str, np.ndarray]) -> np.ndarray:
+    """The outline that all of a case's corrections agree on."""
     first, *others = masks.values()
     if not all(np.array_equal(first, other) for other in others):
         raise CalipersError(f"{' and '.join(masks)} are different corrections of this input; keep only one")
-    return replace(model.measure_mask(image, first, **options), outline_source=CORRECTED)
+    return first
+
+
+def stands_as_it_is(modelled: Result, mask: np.ndarray) -> bool:
+    """Whether accepting `mask` leaves the model's result, whose figures are finer than those of its pixels."""
+    is_same = not mask.any() if modelled.mask is None else np.array_equal(modelled.mask, mask)
+    return is_same and modelled.status != "review"

@@ -43,7 +43,7 @@ def write_exams(
     write_results: Callable[[Iterable[tuple[Job, Outcome]], Summary, Path], None],
 ) -> Summary:
     """Write exams.csv, and then results.csv again, whose rows now have their exams. Returns the summary of both."""
-    summary = Summary(so_far.out, resumed=so_far.resumed)
+    summary = Summary(so_far.out, resumed=so_far.resumed, passed_over=so_far.passed_over)
     _write_exam_table(exams, summary, ExamReports(plan, exams.journal) if "sr" in plan.save else None)
     with replacing(summary.out.absolute() / TABLE_NAME) as partial:
         write_results(exams.files(), summary, partial)
@@ -82,12 +82,14 @@ def _reported(reports: ExamReports, exam: Exam, result: ExamResult, summary: Sum
 
 
 def headline_of(result: ExamResult) -> str:
-    """An exam's figures in a few words, if it has any."""
-    return result.headline() if result.measured else ""
+    """An exam's figures in a few words, if it has any, and who reviewed its files."""
+    decided = result.decision and f"{result.decision} by {result.decided_by}"
+    return "; ".join(filter(None, [result.measured and result.headline(), decided]))
 
 
 def _columns(result: type[ExamResult]) -> list[str]:
-    return ["exam", "status", "reason", *result.measurements(), "files", "spacing_source", "model", "weights"]
+    credit = ("files", "spacing_source", "decision", "decided_by", "model", "weights")
+    return ["exam", "status", "reason", *result.measurements(), *credit]
 
 
 def _names() -> Iterator[str]:

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from calipers.batch.exam_output import exam_row, headline_of
 from calipers.batch.exams import Exams
+from calipers.batch.jobs import Job
 from calipers.core.task import Task
 from calipers.outputs.report import ReportItem
 
 _FILES_SHOWN = 4
+
+
+def shared_folders(jobs: Sequence[Job]) -> str:
+    """The folders that all the inputs share, which tell the reader nothing and may name a person."""
+    shared = os.path.commonprefix([job.file for job in jobs])  # noqa: RUF071
+    return shared[: shared.rfind(os.sep) + 1]
 
 
 def exam_items(exams: Exams, shared: str) -> Iterator[ReportItem]:

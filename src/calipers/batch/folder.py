@@ -9,6 +9,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from calipers.batch.corrections import History
+from calipers.batch.decisions import Decision
 from calipers.batch.dispatch import Done
 from calipers.batch.fingerprints import file_fingerprint, mask_file_fingerprint
 from calipers.batch.jobs import Job, Outcome, Plan
@@ -42,18 +44,34 @@ def check_ownership(plan: Plan, recorded_kinds: Collection[str]) -> None:
 
 def pending_jobs(plan: Plan, jobs: Sequence[Job], journal: Journal, masks: Mapping[str, Sequence[str]]) -> list[Job]:
     """The jobs that no earlier run finished, or whose results or files no longer hold, each with its corrections."""
-    pending = []
+    pending, has_decisions = [], journal.has_decisions()
     for job in jobs:
         key, earlier = journal.last(job.stem)
-        present = {name: mask_file_fingerprint(f"{plan.out}/{name}") for name in masks.get(folded(job.stem), ())}
-        ours = earlier.files.get("mask", {}) if earlier else {}
-        corrections = {name: content for name, content in present.items() if content != ours.get(name)}
+        decision = journal.decision(job.stem) if has_decisions else None
+        present = _fingerprints(plan, masks.get(folded(job.stem), ()), decision)
+        job = _continuing(job, earlier, decision, present)
         if earlier is None:
-            pending.append(job._replace(corrections=corrections))
-        elif key != job.key or corrections != earlier.corrections or not _is_complete(plan, earlier, present):
-            killed_worker = earlier.killed_worker and key == job.key
-            pending.append(job._replace(corrections=corrections, history=earlier.history, killed_worker=killed_worker))
+            pending.append(job)
+        elif not _same_result(job, key, earlier) or not _is_complete(plan, earlier, present):
+            pending.append(job._replace(killed_worker=earlier.killed_worker and key == job.key))
     return pending
+
+
+def with_corrections(plan: Plan, job: Job, journal: Journal, masks: Sequence[str]) -> Job:
+    """A job with its history and its decision, and those of the `masks` under its name that are a person's."""
+    decision = journal.decision(job.stem)
+    return _continuing(job, journal.last(job.stem)[1], decision, _fingerprints(plan, masks, decision))
+
+
+def _fingerprints(plan: Plan, masks: Sequence[str], decision: Decision | None) -> dict[str, str]:
+    """A decision is part of its mask's fingerprint, since an accepted mask has the very bytes that we wrote."""
+    return {name: mask_file_fingerprint(f"{plan.out}/{name}") + (decision.at if decision else "") for name in masks}
+
+
+def _continuing(job: Job, earlier: Outcome | None, decision: Decision | None, present: Mapping[str, str]) -> Job:
+    ours = earlier.files.get("mask", {}) if earlier else {}
+    corrections = {name: content for name, content in present.items() if content != ours.get(name)}
+    return job._replace(corrections=corrections, decision=decision, history=earlier.history if earlier else History())
 
 
 def clear(plan: Plan, pending: Sequence[Job], journal: Journal) -> None:
@@ -71,7 +89,7 @@ def clear(plan: Plan, pending: Sequence[Job], journal: Journal) -> None:
     journal.outdate(job for job in pending if job.stem in stale)
     for job in pending:
         if earlier := journal.last(job.stem)[1]:
-            _remove_unchanged(plan, earlier, earlier.files if job.stem in stale else plan.save)
+            _remove_unchanged(plan, earlier, earlier.files if job.stem in stale else plan.save, job.corrections)
         saving.remove_outputs(plan.task, plan.out, (*plan.save, saving.TABLES), job.stem)
 
 
@@ -83,6 +101,8 @@ def record(plan: Plan, done: Done, journal: Journal) -> None:
         kept = earlier.files if earlier and key == job.key else {}
         if outcome.status == "error":  # it may have died writing
             saving.remove_outputs(plan.task, plan.out, (*plan.save, saving.TABLES), job.stem)
+        elif job.decision and not outcome.corrections:  # its mask was deleted
+            journal.remove_decision(job.stem)
         for name in outcome.files.get("mask", ()):
             if not os.path.lexists(f"{plan.out}/{name}"):
                 masks.append(name)
@@ -113,11 +133,11 @@ def _same_result(job: Job, key: str, earlier: Outcome | None) -> bool:
     return earlier is not None and key == job.key and job.corrections == earlier.corrections
 
 
-def _remove_unchanged(plan: Plan, earlier: Outcome, kinds: Collection[str]) -> None:
+def _remove_unchanged(plan: Plan, earlier: Outcome, kinds: Collection[str], kept: Collection[str]) -> None:
     for kind in kinds:
         for name, recorded in earlier.files.get(kind, {}).items():
             path = plan.out / name
-            is_unchanged = recorded == (file_fingerprint(path) if kind == "mask" else _size(path))
+            is_unchanged = name not in kept and recorded == (file_fingerprint(path) if kind == "mask" else _size(path))
             if is_unchanged and path.is_relative_to(plan.out) and os.pardir not in Path(name).parts:
                 path.unlink()
 

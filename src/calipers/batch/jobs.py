@@ -9,15 +9,25 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from calipers.batch import upgrade
-from calipers.batch.corrections import History, measure_corrections, misfit, read_corrections
+from calipers.batch.corrections import (
+    History,
+    agreed_mask,
+    misfit,
+    read_corrections,
+    stands_as_it_is,
+)
+from calipers.batch.decisions import Decision
 from calipers.batch.exam_facts import header_facts, read_study
 from calipers.batch.fingerprints import file_fingerprint, files_fingerprint, input_fingerprint, labels_fingerprint
 from calipers.bundles.bundle import Bundle
-from calipers.core.result import MEASURED, Result
+from calipers.core.result import ACCEPTED, CORRECTED, MEASURED, Result
 from calipers.core.task import Options, Task
 from calipers.errors import CalipersError
 from calipers.images import Image, read_image, source_files
@@ -53,6 +63,11 @@ class Plan:
     def task(self) -> Task:
         return get_task(self.bundle.task)
 
+    @cached_property
+    def key(self) -> str:
+        """What every job's key starts from."""
+        return digest(self.model_digest(), self.options)
+
     def staged(self, name: str) -> str:
         """Where a mask of that name waits, hidden, until the journal knows it. Any other mask is then a person's."""
         folder, slash, last = name.rpartition("/")
@@ -83,6 +98,12 @@ class Job(NamedTuple):
     killed_worker: bool = False
     corrections: Mapping[str, str] = {}
     history: History = History()
+    decision: Decision | None = None
+
+    @property
+    def drawn_on(self) -> str:
+        """The fingerprint of the input that its corrections were drawn on; empty if that is not known."""
+        return self.decision.input if self.decision else self.history.input
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,8 +148,11 @@ class Outcome:
 
     @property
     def caption(self) -> str:
-        """The headline, which says if it is of a person's mask."""
-        return "; ".join(filter(None, [self.headline, "from a corrected mask"])) if self.corrections else self.headline
+        """The headline, which says if it is of a person's mask, and who decided."""
+        credit = "from a corrected mask" if self.corrections else ""
+        if self.row.get("decision"):
+            credit = f"{self.row['decision']} by {self.row['decided_by']}"
+        return "; ".join(filter(None, [self.headline, credit]))
 
     def main_file(self, kind: str) -> str | None:
         if kind == "mask" and self.corrections:
@@ -160,15 +184,21 @@ def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer
     return measure_chunk(plan, _worker_models[key], jobs)
 
 
+def read_input(plan: Plan, job: Job) -> Image:
+    """A job's image, with the pixel size that the run gives it."""
+    if job.fault:
+        raise CalipersError(job.fault)
+    image = read_image(plan.working_folder / job.file)
+    if job.spacing_mm is None:
+        return image
+    return image.with_spacing(job.spacing_mm, TABLE_SOURCE if plan.has_spacing_table else "given")
+
+
 def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
     """Read, measure and save one input. Only a fault of the output's disk is raised, since it fails every job."""
     task, path = plan.task, plan.working_folder / job.file
     try:
-        if job.fault:
-            raise CalipersError(job.fault)
-        image = read_image(path)
-        if job.spacing_mm is not None:
-            image = image.with_spacing(job.spacing_mm, TABLE_SOURCE if plan.has_spacing_table else "given")
+        image = read_input(plan, job)
         history = History(input_fingerprint(path, image), job.history.model_mask)
         result, used = _result(plan, model, job, image, history.input)
     except Exception as error:  # one file must never end a cohort's run
@@ -206,14 +236,27 @@ def _result(plan: Plan, model: Model, job: Job, image: Image, content: str) -> t
         history = history._replace(model_mask=labels_fingerprint(modelled.mask))
         if not upgrade.is_of_another_picture(older_row, image, modelled):
             history = history._replace(input=content)
-    if names and history.input != content:
-        is_known = history.input or history.older_row
+    if names and (drawn_on := job._replace(history=history).drawn_on) != content:
+        is_known = drawn_on or history.older_row
         raise misfit(
             names, "the input has changed since" if is_known else "nothing says that it was drawn on this input"
         )
-    if masks := read_corrections(plan.task, image, plan.out, job.stem, names, history):
-        return replace(measure_corrections(model, image, masks, plan.options), file=job.file), list(masks)
+    is_decided = job.decision and job.decision.mask == history.model_mask
+    if masks := read_corrections(plan.task, image, plan.out, job.stem, names, "" if is_decided else history.model_mask):
+        return replace(_corrected(plan, model, image, agreed_mask(masks), job.decision), file=job.file), list(masks)
     return (modelled, []) if modelled else _result(plan, model, job._replace(corrections={}), image, content)
+
+
+def _corrected(plan: Plan, model: Model, image: Image, mask: np.ndarray, decision: Decision | None) -> Result:
+    """A mask that was changed after its decision keeps the options, but is no longer credited to that person."""
+    options = {**plan.options, **(decision.options if decision else {})}
+    result = replace(model.measure_mask(image, mask, **options), outline_source=CORRECTED)
+    if decision is None or decision.mask != labels_fingerprint(mask):
+        return result
+    if decision.verdict == ACCEPTED and decision.weights == model.weights_id:
+        modelled = model.measure(image, **plan.options)
+        result = modelled if stands_as_it_is(modelled, mask) else result
+    return decision.credit(result)
 
 
 def failed(plan: Plan, job: Job, reason: str) -> Outcome:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from calipers.batch import upgrade
 from calipers.batch.corrections import History
+from calipers.batch.decisions import Decision
 from calipers.batch.jobs import Job, Outcome
 from calipers.errors import CalipersError
 from calipers.images.names import folded
@@ -39,6 +40,7 @@ CREATE TABLE IF NOT EXISTS outcomes (stem TEXT PRIMARY KEY, key TEXT, outcome TE
 CREATE TABLE IF NOT EXISTS kinds (kind TEXT PRIMARY KEY);
 CREATE TABLE exam_tables (name TEXT PRIMARY KEY, sha256 TEXT);
 CREATE TABLE claims (stem TEXT PRIMARY KEY, source BLOB, place BLOB);
+CREATE TABLE decisions (stem TEXT PRIMARY KEY, decision TEXT);
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 """
 _ADD_CLAIM = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?)"
@@ -64,7 +66,7 @@ class Claim(NamedTuple):
 
 @dataclass
 class Journal:
-    """Outcomes by the name of their outputs, whose each name is, and the kinds of output whose folders are ours."""
+    """Outcomes by the name of their outputs, whose each name is, people's decisions, and which kinds are ours."""
 
     connection: sqlite3.Connection
 
@@ -81,6 +83,24 @@ class Journal:
         if outcome is None or key != job.key:
             raise KeyError(job.file)
         return outcome
+
+    def key(self, stem: str) -> str:
+        return self.connection.execute("SELECT key FROM outcomes WHERE stem = ?", (stem.casefold(),)).fetchone()[0]
+
+    def decision(self, stem: str) -> Decision | None:
+        found = self.connection.execute("SELECT decision FROM decisions WHERE stem = ?", (stem.casefold(),)).fetchone()
+        return found and Decision(**json.loads(found[0]))
+
+    def has_decisions(self) -> bool:
+        return bool(self.connection.execute("SELECT 1 FROM decisions").fetchone())
+
+    def add_decision(self, stem: str, decision: Decision) -> None:
+        self.write(
+            "INSERT OR REPLACE INTO decisions VALUES (?, ?)", [(stem.casefold(), json.dumps(decision._asdict()))]
+        )
+
+    def remove_decision(self, stem: str) -> None:
+        self.write("DELETE FROM decisions WHERE stem = ?", [(stem.casefold(),)])
 
     def history(self, stem: str) -> History:
         _, outcome = self.last(stem)
@@ -109,7 +129,7 @@ class Journal:
         return json.loads(found[0]) if found else default
 
     def add_facts(self, **facts: object) -> None:
-        self.write(_ADD_FACT, ((name, json.dumps(value)) for name, value in facts.items()))
+        self.write(_ADD_FACT, ((name, json.dumps(value, default=_plain)) for name, value in facts.items()))
 
     def kinds(self) -> set[str]:
         return {kind for (kind,) in self.connection.execute("SELECT kind FROM kinds")}
@@ -123,7 +143,7 @@ class Journal:
 
 
 @contextmanager
-def open_journal(out: Path, task: str) -> Iterator[Journal]:
+def open_journal(out: Path, task: str | None = None) -> Iterator[Journal]:
     """Lock the folder, and bring its journal up to the present version. Another task's is refused unchanged."""
     out.mkdir(parents=True, exist_ok=True)
     path = out / JOURNAL_NAME
@@ -137,7 +157,7 @@ def open_journal(out: Path, task: str) -> Iterator[Journal]:
             with connection:
                 if version < _VERSION:
                     _upgrade(connection, out)
-                if (owner := journal.fact("task", task)) != task:
+                if task and (owner := journal.fact("task", task)) != task:
                     raise CalipersError(
                         f"{out} holds results of {owner}, which {task} would replace; choose another folder"
                     )
@@ -148,6 +168,11 @@ def open_journal(out: Path, task: str) -> Iterator[Journal]:
         raise CalipersError(f"cannot write to {out}: the disk is full or the folder is read-only ({error})") from error
     except sqlite3.DatabaseError as error:
         raise CalipersError(f"{path} is damaged, so leave this folder as it is, and {STARTING_AFRESH}") from error
+
+
+def _plain(value: Any) -> Any:
+    """A caller in Python may give NumPy's numbers."""
+    return value.tolist()
 
 
 def _upgrade(connection: sqlite3.Connection, out: Path) -> None:

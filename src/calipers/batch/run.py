@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import starmap
@@ -13,18 +13,20 @@ from pathlib import Path
 
 from calipers import __version__
 from calipers.batch import exam_sr, folder
-from calipers.batch.corrections import masks_by_stem
+from calipers.batch.corrections import EARLIER_MASKS, masks_by_stem
 from calipers.batch.dispatch import Done
 from calipers.batch.exam_output import remove_exam_tables, write_exams
-from calipers.batch.exam_report import charted_rows, exam_items, shown_name
+from calipers.batch.exam_report import charted_rows, exam_items, shared_folders, shown_name
 from calipers.batch.exams import Exams, Grouping
 from calipers.batch.jobs import Job, Outcome, Plan, digest, input_stamps
 from calipers.batch.journal import JOURNAL_NAME, Journal, open_journal
 from calipers.batch.local import on_this_machine
 from calipers.batch.naming import Naming
+from calipers.batch.run_record import RunRecord
 from calipers.batch.upgrade import KEPT_MASKS
 from calipers.bundles.bundle import Bundle
 from calipers.core.task import Options, Task
+from calipers.datasets.reviewed import REVIEWED_NAME, is_reviewed_table, write_reviewed
 from calipers.drawing.plain import pictures_of
 from calipers.errors import CalipersError
 from calipers.images import SpacingTable, as_spacing, find_inputs
@@ -64,10 +66,8 @@ def list_inputs(
     """The task's inputs, without an earlier run's masks and overlays. `passed_over` counts the rest by kind."""
     passed_over = Counter() if passed_over is None else passed_over
     used = any((out / name).exists() for name in (saving.TABLE_NAME, JOURNAL_NAME))
-    ours = [
-        saving.output_folder(out, kind)
-        for kind in (*saving.known_kinds(task), saving.TABLES, saving.AGREEMENT, exam_sr.FOLDER)
-    ]
+    kinds = (*saving.known_kinds(task), saving.TABLES, saving.AGREEMENT, exam_sr.FOLDER, EARLIER_MASKS)
+    ours = [saving.output_folder(out, kind) for kind in kinds]
     paths = find_inputs(inputs, task.reads_series, skip=ours if used else [], passed_over=passed_over)
     if not paths:
         message = f"no images found in {', '.join(map(str, inputs))}"
@@ -95,7 +95,7 @@ def open_batch(
         own := [each.flag for each in task.options if each.of_outline and each.name in grouping.given]
     ):
         raise CalipersError(f"{own[0]} is about one input, but there are {len(paths)}")
-    plan = _plan(task, bundle, replace(settings, options=grouping.options))
+    plan = plan_of(task, bundle, replace(settings, options=grouping.options))
     table = SpacingTable(settings.spacing_csv, paths) if settings.spacing_csv else None
     if not (plan.out / JOURNAL_NAME).exists():
         folder.check_ownership(plan, ())  # before leaving a journal in someone else's folder
@@ -107,17 +107,45 @@ def open_batch(
         summary, exams = Summary(settings.out, resumed=len(jobs) - len(pending)), Exams(task, grouping, jobs, journal)
         with folder.swept(plan, journal), _workers(plan, pending, settings.cluster) as finishing:
             naming.save()
+            RunRecord.forget(journal)
             folder.clear(plan, pending, journal)
             remove_exam_tables(plan.out, journal, settings.exams)
             outcomes = with_progress(_in_order(plan, jobs, pending, finishing, journal), task.name, len(jobs))
-            _write_table(plan, exams.noting(outcomes), summary, plan.out / saving.TABLE_NAME)
-        if exams:
-            summary = write_exams(plan, exams, summary, partial(_write_table, plan))
+            write_table(plan, exams.noting(outcomes), summary, plan.out / saving.TABLE_NAME)
         summary.passed_over = settings.passed_over
+        summary = write_the_rest(plan, jobs, exams, grouping.given, summary)
         _note_unused_masks(summary, [name for stem, names in masks.items() if stem not in naming for name in names])
-        if saving.REPORT in plan.save:
-            _write_report(plan, jobs, exams, grouping.given, summary)
+        _record(plan, jobs, grouping.given, settings).write(journal)
         yield summary, exams
+
+
+def write_the_rest(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Options, summary: Summary) -> Summary:
+    """After results.csv: the exams, the list of reviewed cases and the report. Returns the summary of them all."""
+    if exams:
+        summary = write_exams(plan, exams, summary, partial(write_table, plan))
+    _write_reviewed(plan, exams, summary)
+    if saving.REPORT in plan.save:
+        _write_report(plan, jobs, exams, options, summary)
+    return summary
+
+
+def _record(plan: Plan, jobs: list[Job], options: Options, settings: Settings) -> RunRecord:
+    return RunRecord(
+        task=plan.task.name,
+        model=plan.bundle.name if plan.shipped else str(plan.bundle.folder),
+        weights=None if plan.shipped else plan.bundle.weights_path.absolute(),
+        weights_sha256=plan.weights_sha256,
+        device=plan.device,
+        options=options,
+        save=plan.save,
+        exams=settings.exams,
+        exam_per_folder=settings.exam_per_folder,
+        has_spacing_table=plan.has_spacing_table,
+        passed_over=settings.passed_over,
+        out=plan.out.resolve(),
+        working_folder=plan.working_folder,
+        jobs=jobs,
+    )
 
 
 def _check(settings: Settings) -> None:
@@ -131,7 +159,7 @@ def _check(settings: Settings) -> None:
             as_spacing(size_mm)
 
 
-def _plan(task: Task, bundle: Bundle, settings: Settings) -> Plan:
+def plan_of(task: Task, bundle: Bundle, settings: Settings) -> Plan:
     return Plan(
         version=__version__,
         bundle=bundle,
@@ -149,17 +177,21 @@ def _plan(task: Task, bundle: Bundle, settings: Settings) -> Plan:
 def _jobs(
     plan: Plan, stems: Mapping[Path, str], given_mm: float | Sequence[float] | None, table: SpacingTable | None
 ) -> list[Job]:
-    shared = digest(plan.model_digest(), plan.options)
     jobs = []
     for path, stem in stems.items():
-        spacing_mm, fault, stamps = given_mm, "", input_stamps(path)
+        spacing_mm, fault = given_mm, ""
         try:
             spacing_mm = spacing_mm if table is None else table.lookup(path)
         except CalipersError as error:
             fault = str(error)
-        key = digest(shared, str(path), stem, stamps, spacing_mm and (spacing_mm, plan.has_spacing_table), fault)
-        jobs.append(Job(str(path), stem, key, sum(stamp[0] for stamp in stamps), spacing_mm, fault))
+        jobs.append(job_of(plan, path, stem, spacing_mm, fault))
     return jobs
+
+
+def job_of(plan: Plan, path: Path, stem: str, spacing_mm: float | Sequence[float] | None, fault: str) -> Job:
+    stamps = input_stamps(path)
+    key = digest(plan.key, str(path), stem, stamps, spacing_mm and (spacing_mm, plan.has_spacing_table), fault)
+    return Job(str(path), stem, key, sum(stamp[0] for stamp in stamps), spacing_mm, fault)
 
 
 def _workers(plan: Plan, jobs: Sequence[Job], cluster: str | None) -> AbstractContextManager[Iterator[Done]]:
@@ -185,7 +217,7 @@ def _in_order(
         yield journal[job]
 
 
-def _write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summary, path: Path) -> None:
+def write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summary, path: Path) -> None:
     """Write each row as it comes, so that an interrupted run keeps it, and count it."""
     with open_table(path, saving.table_columns(plan.task)) as add_row:
         for job, outcome in files:
@@ -193,7 +225,8 @@ def _write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summ
             if outcome.failures or outcome.corrections:  # the mask stands in for an export that failed
                 saved["mask"] = outcome.main_file("mask")
             if outcome.corrections:
-                summary.remarks["measured from a corrected mask"] += 1
+                decision = outcome.row["decision"]
+                summary.remarks[f"{decision} in review" if decision else "measured from a corrected mask"] += 1
             if outcome.failures:
                 summary.unsaved += 1
             add_row({**outcome.row, "reason": outcome.reason, **saved})
@@ -207,6 +240,29 @@ def _write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summ
                 summary.outputs["Overlays"] = saving.output_folder(summary.out, "overlay")
 
 
+def _write_reviewed(plan: Plan, exams: Exams, summary: Summary) -> None:
+    path = plan.out / REVIEWED_NAME
+    if is_reviewed_table(path):
+        path.unlink()
+    if not exams.journal.has_decisions():
+        return
+    if os.path.lexists(path):
+        summary.outputs["Reviewed"] = f"not listed for training, since {path} is yours; move it, and measure again"
+        return
+    kept = [pair for pair in exams.files() if pair[1].measured and pair[1].corrections]
+    write_reviewed(path, (_reviewed_row(plan, job, outcome) for job, outcome in kept))
+    summary.outputs["Reviewed"] = summary.out / REVIEWED_NAME
+
+
+def _reviewed_row(plan: Plan, job: Job, outcome: Outcome) -> dict[str, object]:
+    image = os.path.realpath(plan.working_folder / job.file)
+    with suppress(ValueError):  # it is on another drive
+        image = os.path.relpath(image, plan.out.resolve())
+    given_mm = map(str, outcome.spacing_mm or ()) if job.spacing_mm is not None else ()
+    spacing = dict(zip(("spacing_x_mm", "spacing_y_mm"), given_mm, strict=False))
+    return {**outcome.row, "image": image, "label": outcome.main_file("mask"), **spacing}
+
+
 def _note_unused_masks(summary: Summary, names: Sequence[str]) -> None:
     if names:
         summary.outputs["Unused"] = f"{len(names)} in masks/ with no input's name, such as {min(names)}"
@@ -215,9 +271,7 @@ def _note_unused_masks(summary: Summary, names: Sequence[str]) -> None:
 
 
 def _write_report(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Options, summary: Summary) -> None:
-    # Folders that all the inputs share tell the reader nothing, and may name a person.
-    shared = os.path.commonprefix([job.file for job in jobs])  # noqa: RUF071
-    shared = shared[: shared.rfind(os.sep) + 1]
+    shared = shared_folders(jobs)
 
     def item(job: Job, outcome: Outcome) -> ReportItem:
         name, exam = job.file.removeprefix(shared), shown_name(outcome.row["exam"], shared)

@@ -57,11 +57,11 @@ class Shape(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """A clip's size on each frame, which is None where there is no outline, and its beats as (ED, ES) frames."""
+    """A clip's size on each frame, or None where it has no outline, and each beat's (ED frame, ES frame, EF)."""
 
     values: Sequence[float | None]
     unit: str
-    beats: Sequence[tuple[int, int]]
+    beats: Sequence[tuple[int, int, float]]
 
 
 def on_frame(points_xy: np.ndarray, frame: int | None) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, make_dataclass, replace
 from functools import partial
@@ -108,7 +109,16 @@ class ExamRule:
             reasons = dict.fromkeys(file.result.reason for file in exam.files)
             result = self.result(status="declined", reason="; ".join(islice(reasons, _REASONS_SHOWN)))
         first = max((file.result for file in measured or exam.files), key=lambda result: bool(result.model))
-        return replace(result, exam=exam.name, model=first.model, weights=first.weights)
+        decided = [file.result for file in exam.files if file.result.decision]
+        verdicts = sorted(Counter(each.decision for each in decided).items())
+        return replace(
+            result,
+            exam=exam.name,
+            model=first.model,
+            weights=first.weights,
+            decision=", ".join(f"{count} {verdict}" for verdict, count in verdicts),
+            decided_by="; ".join(sorted({each.decided_by for each in decided})),
+        )
 
 
 def reasons_of(files: Sequence[ExamFile]) -> str:

@@ -16,7 +16,7 @@ from calipers.images import Calibration
 Status = Literal["ok", "review", "declined", "error"]
 STATUSES: tuple[Status, ...] = ("ok", "review", "declined", "error")
 MEASURED = ("ok", "review")
-CORRECTED = "corrected"
+ACCEPTED, CORRECTED, REJECTED = "accepted", "corrected", "rejected"
 
 Self = TypeVar("Self", bound="Result")
 
@@ -34,6 +34,7 @@ class Result:
         model: The bundle's name.
         weights: The start of the SHA-256 of the bundle's weights.
         outline_source: In a batch, "model", or "corrected" if a person's mask was measured.
+        decision: "accepted", "corrected" or "rejected", if the person `decided_by` reviewed it.
         device: Where the networks ran, such as "cpu" or "cuda".
         measured_mask: The mask that was measured, if the result comes from one.
     """
@@ -46,6 +47,8 @@ class Result:
     model: str = ""
     weights: str = ""
     outline_source: str = ""
+    decision: str = ""
+    decided_by: str = ""
     device: str = ""
     measured_mask: np.ndarray | None = field(default=None, repr=False)
 

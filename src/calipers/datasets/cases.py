@@ -13,6 +13,7 @@ from calipers.core.task import Task
 from calipers.datasets.manifest import MANIFEST_NAME, SPLITS, read_manifest
 from calipers.datasets.pairs import find_pairs
 from calipers.datasets.patients import patients_of
+from calipers.datasets.reviewed import REVIEWED_NAME, is_reviewed_table, read_reviewed
 from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, Spacing, SpacingTable, find_inputs, read_image, read_mask
 from calipers.images.spacing_table import TABLE_SOURCE
@@ -26,7 +27,8 @@ def labelled_cases(task: Task, source: str | Path) -> list[Case]:
 
     Args:
         task: Another task's labels in the same folder are never taken.
-        source: A manifest, a folder that holds manifest.csv, a public data set, or a folder of images and masks.
+        source: A manifest, a folder that holds manifest.csv, a public data set, a folder of images and masks, or
+            results that have been reviewed.
 
     Raises:
         CalipersError: There are none.
@@ -54,6 +56,8 @@ def find_cases(task: Task, source: str | Path) -> list[Case]:
     source = Path(str(source)).resolve()
     if not source.exists():
         raise CalipersError(f"{source} does not exist")
+    if is_reviewed_table(reviewed := source / REVIEWED_NAME if source.is_dir() else source):
+        return read_reviewed(reviewed)
     manifest = source if source.is_file() else table_in(source, MANIFEST_NAME)
     folder = manifest.parent if manifest else source
     if manifest:

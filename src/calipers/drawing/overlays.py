@@ -31,6 +31,8 @@ def caption_of(result: Result) -> list[tuple[str, Colour]]:
     """The lines under an overlay: the figures, and the verdict."""
     verdict = f"{result.status}: {result.reason}".removesuffix(": "), STATUS_COLOURS[result.status]
     lines = [(result.headline(), WHITE), verdict] if result.measured else [verdict]
+    if result.decision:
+        return [*lines, (f"{result.decision} in review", WHITE)]
     return [*lines, ("from a corrected mask", WHITE)] if result.outline_source == CORRECTED else lines
 
 

@@ -28,7 +28,7 @@ TABLES = "tables"  # a task's own tables are saved whatever `--save` says
 AGREEMENT = "agreement"  # the folder that `calipers compare` writes
 _EXPORTS = ("seg", "sr", "markups")
 _FIRST_COLUMNS = ("file", "status", "reason", "exam")
-_LAST_COLUMNS = ("spacing_source", "outline_source", "model", "weights", "mask", "overlay")
+_LAST_COLUMNS = ("spacing_source", "outline_source", "decision", "decided_by", "model", "weights", "mask", "overlay")
 _FOLDERS = {"mask": "masks", "overlay": "overlays", REPORT: "report-figures"}
 
 

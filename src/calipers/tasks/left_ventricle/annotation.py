@@ -72,7 +72,7 @@ def curve(result: VentricleResult) -> Curve | None:
         return None
     scale, unit = (1e-3, "mL") if result.calibrated else (1.0, "px³")
     volumes = [cavity.volume * scale if cavity else None for cavity in result.cavities]
-    return Curve(volumes, unit, [(beat.ed_frame, beat.es_frame) for beat in result.beats])
+    return Curve(volumes, unit, [(beat.ed_frame, beat.es_frame, beat.ef_percent) for beat in result.beats])
 
 
 def uncertainty(image: Image, model: Model, result: VentricleResult) -> float:
@@ -117,4 +117,5 @@ ANNOTATION = Annotation(
     clicks_by_frame=True,
     uncertainty=uncertainty,
     curve=curve,
+    choices={"view": ("2CH", "4CH")},
 )
