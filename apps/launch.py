@@ -23,6 +23,7 @@ def serve(
     models: Sequence[str | Path] = (),
     spacing_mm: float | Sequence[float] | None = None,
     spacing_csv: str | Path | None = None,
+    exams: str | Path | None = None,
     workspace: str | Path | None = None,
 ) -> None:
     """Serve one task's models over a folder or an archive's address, until interrupted. Port 0 takes any free port."""
@@ -36,6 +37,7 @@ def serve(
         "models": [str(task.bundle(model).folder) for model in models],
         "spacing": spacing_mm,
         "spacing_csv": spacing_csv and str(Path(spacing_csv).resolve()),
+        "exams": exams and str(Path(exams).resolve()),
         "workspace": workspace and str(Path(workspace).resolve()),
     }
     # Training jobs are new processes, which find the app through the environment.

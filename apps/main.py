@@ -5,6 +5,7 @@ from typing import Any
 
 from calipers import __version__, upstream
 from calipers.apps.label import routes
+from calipers.apps.label.inference import segment_names
 from calipers.apps.label.project import Project
 from calipers.apps.viewer import files as viewer_files
 from calipers.apps.viewer import routes as viewer_routes
@@ -19,8 +20,8 @@ class CalipersApp(MONAILabelApp):
 
     def __init__(self, app_dir: str, studies: str, conf: Mapping[str, Any]) -> None:
         self.project = Project(studies, conf)
-        labels = list(self.project.task.labels)
-        description = f"Outline and measure: {', '.join(labels)}"
+        labels = segment_names(self.project.task)
+        description = f"Outline and measure: {', '.join(self.project.task.labels)}"
         super().__init__(app_dir, studies, {}, self.project.name, description, __version__, labels)
         self._auto_update_scoring = False  # a thread scores, where MONAI Label would start a process each time
 
@@ -43,6 +44,11 @@ class CalipersApp(MONAILabelApp):
         """What the server offers. Clients show the first trainer's progress, so the latest run comes first."""
         info = super().info()
         info["train_stats"] = dict(sorted(info["train_stats"].items(), key=lambda item: -item[1].get("started", 0)))
+        # The app's name is the only text of ours that Slicer's panel shows.
+        news = [stats["message"] for stats in [*info["train_stats"].values()][:1] if "message" in stats]
+        if aside := info["datastore"].get("set_aside"):
+            news.append(f"{len(aside)} label(s) set aside, because the image was replaced")
+        info["name"] = " | ".join([info["name"], *news])
         if self.project.outbox:
             info["unsent"] = self.project.outbox.unsent()
         return info

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from monailabel.config import settings
 from monailabel.utils.sessions import Sessions
 
+from calipers.apps.label.clients import Clients
 from calipers.apps.label.datastore import Datastore
 from calipers.apps.label.inference import infers
 from calipers.apps.label.retraining import Retraining
@@ -19,12 +20,14 @@ from calipers.apps.pacs.archive import Archive
 from calipers.apps.pacs.archive_studies import ArchiveStudies
 from calipers.apps.pacs.dicom_results import Outbox
 from calipers.apps.pacs.folder_archive import FolderArchive
-from calipers.apps.store.labels import FINAL, LabelStore
+from calipers.apps.store.exam_facts import ExamFacts
+from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.measurements import LabelMeasurements
-from calipers.apps.store.model_versions import ModelVersions, signature
+from calipers.apps.store.model_versions import ModelVersions
 from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import Workspace, archive_address, digest, fingerprint
-from calipers.core.task import Task
+from calipers.core.task import Options, Task
+from calipers.datasets.submitted import FINAL
 from calipers.errors import CalipersError
 from calipers.images import Image, SpacingTable, find_inputs
 from calipers.tasks import get_task, task_names
@@ -37,7 +40,8 @@ class Project:
 
     Args:
         studies: A folder, or an archive's address.
-        conf: `task` and, optionally, `models` (names or folders, by commas), `spacing`, `spacing_csv` and `workspace`.
+        conf: `task` and, optionally, `models` (names or folders, by commas), `spacing`, `spacing_csv`, `exams` and
+            `workspace`.
     """
 
     def __init__(self, studies: str, conf: Mapping[str, Any]) -> None:
@@ -53,14 +57,18 @@ class Project:
             self.studies: Studies = ArchiveStudies(workspace, task, calibrate, self.archive)
         else:
             self.studies = Studies(workspace, task, calibrate)
-        self.labels = LabelStore(workspace.labels)
-        self.measurements = LabelMeasurements(task, self.studies, self.labels, calibration_key)
-        self.outbox = self.archive and Outbox(self.archive, self.studies, self.measurements, workspace.state)
-        self.datastore = Datastore(self.name, self.studies, self.labels, self.measurements)
-        self.sessions = Sessions(str(workspace.state / "sessions"))
-        self.leases = Leases(workspace.state / "leases.json")
         self.models = _models(task, conf.get("models"), workspace)
         self.default_model = self.models[0]
+        self.labels = LabelStore(workspace.labels, self.studies)
+        self._facts = ExamFacts(task, self.studies, Path(conf["exams"]) if conf.get("exams") else None)
+        self.measurements = LabelMeasurements(
+            self.default_model, self.studies, self.labels, self._facts, calibration_key, workspace.state / "figures"
+        )
+        self.outbox = self.archive and Outbox(self.archive, self.studies, self.measurements, workspace.state)
+        self.sessions = Sessions(str(workspace.state / "sessions"))
+        self.leases = Leases(workspace.state / "leases.json")
+        self.clients = Clients(self.studies, self.labels, self.leases, self.default_model, workspace.state)
+        self.datastore = Datastore(self.name, self.studies, self.labels, self.measurements, self.clients)
         self.scores = UncertaintyScores(self.default_model, self.studies, self.labels, workspace.state / "scores")
         self.infers = infers(self.models)
         self.trainers = {
@@ -87,17 +95,33 @@ class Project:
         self.studies.rescan(now=True)
         if self.studies.fault:
             raise CalipersError(self.studies.fault)
+        for case in self.studies.cases()[:1]:
+            self._facts.stated(case)  # refuse a bad table now
         for trainer in self.trainers.values():
             if "started" in trainer.stats():
                 trainer.conclude()
 
-    def submit(self, case: ServedCase, tag: str, mask: np.ndarray, annotator: str, model: str | None) -> dict[str, Any]:
-        """Keep a label, measure it, and store a final one in the archive. `model` is the one that it started from."""
-        credit = {"annotator": annotator}
-        for versions in self.models:
-            if model in (versions.name, f"{versions.name}_clicks"):
-                credit |= signature(versions.model())
-        reply = self.measurements.submit(case, tag, mask, credit)
+    def case_showing(self, case_id: str, content: str) -> ServedCase:
+        """The case that holds the image which was opened as `case_id`, when `studies.content` was `content`."""
+        return self.studies.holding(content, case_id)
+
+    def submit(
+        self,
+        case: ServedCase,
+        tag: str,
+        mask: np.ndarray,
+        annotator: str,
+        drawn_by: Mapping[str, Any] | None,
+        options: Options | None = None,
+    ) -> dict[str, Any]:
+        """Keep a label, measure it, and store a final one in the archive. An empty mask rejects the image.
+
+        Args:
+            drawn_by: The `model` and `weights` of the outline that it started from.
+            options: The task's own, as plain JSON values. They are kept with the label.
+        """
+        credit = {**(drawn_by or {}), "annotator": annotator}
+        reply = self.measurements.submit(case, tag, mask, credit, options or {})
         if tag != FINAL:
             return reply
         self.leases.release(case)
@@ -107,9 +131,20 @@ class Project:
             reply |= {"stored": self.outbox.send(case), "unsent": self.outbox.send_unsent()}
         return reply
 
+    def withdraw(self, case: ServedCase, tag: str) -> None:
+        """Move a label to its history, and say so in the archive."""
+        self.labels.remove(case, tag)
+        if tag == FINAL:
+            with suppress(OSError):
+                self.measurements.write_table()
+            if self.outbox:
+                self.outbox.send(case)
+
     def summary(self) -> str:
         status = self.datastore.status()
         lines = [f"{status['total']} cases, {status['completed']} labelled. Labels go in {self.workspace.labels}"]
+        if notices := self.labels.notices():
+            lines.append(f"{len(notices)} of the labels are set aside, because their images were replaced")
         if self.outbox and (unsent := self.outbox.unsent()):
             lines.append(f"{len(unsent)} of the labels are not in the archive yet; they go with the next submission")
         device = self.default_model.model().device

@@ -1,4 +1,4 @@
-"""Fine-tune a served model on the submitted labels, and adopt the result only if it is better."""
+"""Fine-tune a served model on the submitted labels, and adopt the result only if it is clearly better."""
 
 import os
 import shutil
@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 from monailabel.interfaces.tasks.train import TrainTask
 from pydantic import BaseModel, Field
 
+from calipers.apps.label.adoption import compare
 from calipers.apps.label.holdout import check_enough, held_out_patients
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.model_versions import ModelVersions
@@ -23,6 +24,7 @@ from calipers.bundles.bundle import Bundle
 from calipers.core.annotation import mask_or_empty
 from calipers.datasets.cases import read_case
 from calipers.datasets.patients import patients_of
+from calipers.datasets.submitted import StoredLabel
 from calipers.errors import CalipersError
 from calipers.files import write_json
 from calipers.images import read_image, read_mask
@@ -32,12 +34,13 @@ from calipers.training.recipes import read_recipe, train_bundle
 
 _RECIPE = "fine-tune"
 _DEFAULT_MINUTES = 10.0
+ROLL_BACK = "roll back"
 
 
 class TrainOptions(BaseModel):
     """The only parameters of a training request that are read. Numbers alone reach the bundle's config."""
 
-    action: Literal["train", "roll back"] = "train"
+    action: str = Field(default="train", max_length=300, pattern=f"^(train|{ROLL_BACK}( from .+)?)$")
     max_epochs: int | None = Field(default=None, ge=1, le=100_000)
     max_minutes: float | None = Field(default=None, gt=0, le=10_000)
 
@@ -53,7 +56,13 @@ class Retraining(TrainTask):
     def config(self) -> dict[str, Any]:
         recipe = read_recipe(self._served.original, _RECIPE)
         minutes = recipe.get("minutes") or _DEFAULT_MINUTES
-        return {"action": ["train", "roll back"], "max_epochs": recipe["epochs"], "max_minutes": float(minutes)}
+        # Slicer keeps the choice for the next Train, and fails if a choice that it once had leaves the list.
+        actions = ["train", *(f"{ROLL_BACK} from {name}" for name in reversed(self._served.names()))]
+        return {"action": actions, "max_epochs": recipe["epochs"], "max_minutes": float(minutes)}
+
+    def is_roll_back(self, action: str) -> bool:
+        """A choice that names weights which are no longer served has been carried out, so Train trains again."""
+        return action in (ROLL_BACK, f"{ROLL_BACK} from {self._served.current_folder.name}")
 
     def stats(self) -> dict[str, Any]:
         """The latest run, and the bundle folder that is being served."""
@@ -78,7 +87,7 @@ class Retraining(TrainTask):
     def roll_back(self) -> str:
         folder = self._served.roll_back()
         write_json(self._stats_path, {"started": time.time()})
-        return self.conclude(f"rolled back to {folder}")
+        return self.conclude(f"rolled back to {folder.name}, in {folder}")
 
     def __call__(self, request: Mapping[str, Any], datastore: object = None) -> dict[str, Any]:
         if hasattr(os, "nice"):
@@ -100,14 +109,21 @@ class Retraining(TrainTask):
 
     def _retrain(self, options: TrainOptions, scratch: Path) -> None:
         cases = self._snapshot(scratch / "labels")
-        held_out = held_out_patients(cases, self._studies.folder, self._served.folder.parent / "holdout.json")
+        record = self._served.folder.parent / "holdout.json"
+        # Outlined patients are placed first, so that each side has some.
+        held_out_patients([case for case in cases if not case["rejected"]], self._studies.folder, record)
+        held_out = held_out_patients(cases, self._studies.folder, record)
         cases = [case | {"split": "val" if case["patient"] in held_out else "train"} for case in cases]
         judges = [case for case in cases if case["split"] == "val"]
         incumbent, defaults = self._served.model(), self.config()
         before = self._dice(incumbent, judges)
         self._record(
-            best_metric=before, dice_before=before, train_cases=len(cases) - len(judges), held_out_cases=len(judges)
+            best_metric=float(np.mean(before)),
+            train_cases=len(cases) - len(judges),
+            held_out_cases=len(judges),
+            rejections=sum(case["rejected"] for case in cases),
         )
+        cases = [case for case in cases if case["split"] == "train" or not case["rejected"]]
 
         version = self._served.next_folder()
         candidate = scratch / version.name
@@ -115,21 +131,23 @@ class Retraining(TrainTask):
         progress = partial(self._show_progress, epochs)
         train_bundle(incumbent.bundle, cases, candidate, _RECIPE, epochs=epochs, minutes=minutes, on_progress=progress)
         after = self._dice(Model(self._task, Bundle.read(candidate)), judges)
-        scores = f"Dice on {len(judges)} held-out case(s) was {before:.4f} before and {after:.4f} after"
-        if after > before:
+        scores = compare(before, after, [case["patient"] for case in judges])
+        figures = {"dice_before": scores.before, "dice_after": scores.after, "gain_needed": scores.needed}
+        if scores.is_gain:
             candidate.rename(version)
             self._served.adopt(version)
-            self.conclude(f"adopted {version}. {scores}", adopted=True, dice_after=after, best_metric=after)
+            message = f"adopted {version.name}. {scores}. It is in {version}"
+            self.conclude(message, adopted=True, best_metric=scores.after, **figures)
         else:
-            self.conclude(f"the new weights are no better, so the model is unchanged. {scores}", dice_after=after)
+            self.conclude(f"the new weights are not clearly better, so the model is unchanged. {scores}", **figures)
 
     def _snapshot(self, folder: Path) -> list[dict[str, Any]]:
         """The labelled cases, with copies of their labels that later submissions cannot change."""
         folder.mkdir(parents=True)
         cases, left_out = [], {}
-        for index, case in enumerate(self._labels.labelled(self._studies.cases())):
+        for index, (case, label) in enumerate(self._labels.placed().items()):
             try:
-                cases.append(self._training_case(case, folder / f"{index}.nii.gz"))
+                cases.append(self._training_case(case, label, folder / f"{index}.nii.gz"))
             except CalipersError as error:
                 left_out[case.id] = str(error)
                 print(f"Left out {case.id}: {error}", flush=True)
@@ -137,25 +155,28 @@ class Retraining(TrainTask):
         patients = patients_of([Path(case["image"]) for case in cases], self._studies.folder)
         return [case | {"patient": patient} for case, patient in zip(cases, patients, strict=True)]
 
-    def _training_case(self, case: ServedCase, copy: Path) -> dict[str, Any]:
-        image, label = self._studies.read(case), self._labels.find(case)
-        if label is None or not (mask := read_mask(label, image, self._task.labels)).any():
-            raise CalipersError("its label is empty")
+    def _training_case(self, case: ServedCase, label: StoredLabel, copy: Path) -> dict[str, Any]:
+        """An empty label is a rejection: a person says that the structure is not there."""
+        if label.record.doubt:
+            raise CalipersError(label.record.doubt)
+        image = self._studies.read(case)
+        mask = read_mask(label.path, image, self._task.labels)
         write_nifti(mask, replace(image, nifti_header=None), copy)
-        entry: dict[str, Any] = {"image": str(case.path), "label": str(copy)}
-        if spacing_mm := image.calibration_at(np.argwhere(mask.any(axis=0))[:, ::-1]).spacing_mm:
+        entry: dict[str, Any] = {"image": str(case.path), "label": str(copy), "rejected": not mask.any()}
+        outlined = np.argwhere(mask.any(axis=0))[:, ::-1]
+        if spacing_mm := (image.calibration_at(outlined) if len(outlined) else image.calibration).spacing_mm:
             depth_mm = [image.slice_spacing_mm] if self._task.reads_series and image.slice_spacing_mm else []
             entry["spacing_mm"] = (*spacing_mm, *depth_mm)
         read_case(self._task, entry)  # raises for a case that training cannot use
         return entry
 
-    def _dice(self, model: Model, cases: Sequence[Mapping[str, Any]]) -> float:
+    def _dice(self, model: Model, cases: Sequence[Mapping[str, Any]]) -> list[float]:
         scores = []
         for case in cases:
             image = self._studies.calibrate(read_image(case["image"]))
             predicted = mask_or_empty(model.measure(image), image)
             scores.append(self._task.annotation.dice(image, predicted, read_mask(case["label"], image)))
-        return float(np.mean(scores))
+        return scores
 
     def _show_progress(self, epochs: int, progress: float) -> None:
         # Under a time limit the clock may be ahead of the epochs.

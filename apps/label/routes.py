@@ -4,7 +4,6 @@ Those that only read are MONAI Label's own. Those that take parameters are writt
 same addresses and replies, because MONAI Label's let a request overwrite any of the server's values.
 """
 
-import hashlib
 import io
 import uuid
 from collections.abc import Mapping
@@ -27,15 +26,15 @@ from calipers.apps.label.access import ADMIN, ANNOTATOR, USER, ClientOptions, cu
 from calipers.apps.label.guard import Guard
 from calipers.apps.label.inference import InferOptions, InferRequest
 from calipers.apps.label.retraining import TrainOptions
+from calipers.apps.label.screens import Screen
 from calipers.apps.label.uploads import received
 from calipers.apps.pacs.archive import ArchiveError
 from calipers.apps.pacs.dicom_results import dicom_results
-from calipers.apps.store.labels import FINAL
-from calipers.apps.store.studies import ServedCase
-from calipers.apps.store.workspace import NotFoundError
+from calipers.apps.store.workspace import NotFoundError, ReplacedError, readable
+from calipers.datasets.submitted import FINAL
 from calipers.errors import CalipersError
-from calipers.images import Image, image_stem, read_image
-from calipers.images.masks import Segment, read_mask
+from calipers.images import image_stem, read_image
+from calipers.images.masks import Segment
 
 Params = Annotated[str, Form()]
 
@@ -50,7 +49,6 @@ for _method, _path, _endpoint, _role in (
     ("HEAD", "/datastore/image", datastore.download_image, USER),
     ("HEAD", "/datastore/label", datastore.download_label, USER),
     ("GET", "/datastore/label/info", datastore.get_label_info, USER),
-    ("DELETE", "/datastore/label", datastore.remove_label, ADMIN),
     ("GET", "/model/info/{model}", model.model_info, ADMIN),
     ("GET", "/model/{model}", model.download_model, ADMIN),
     ("GET", "/train/", jobs.status, USER),
@@ -62,6 +60,7 @@ for _method, _path, _endpoint, _role in (
 class SubmitOptions(ClientOptions):
     label_info: list[Segment] = Field([], max_length=255)
     model: str | None = Field(default=None, max_length=200)
+    options: dict[str, Any] = Field(default_factory=dict)
 
 
 def secured_api(*further: APIRouter) -> ASGIApp:
@@ -81,17 +80,10 @@ def next_sample(strategy: str, options: ClientOptions | None = None, user: User 
     project = current_project()
     client = (options or ClientOptions()).name(user)
     case = _named("strategy", project.strategies, strategy)({"client_id": client})
-    if case is None:
-        return {}
-    if case.reversed:
-        project.datastore.handed_out_reversed.add(case.id)
-    described = project.datastore.get_image_info(case.id_for_client)
-    # Without a checksum, Slicer reuses any earlier download of the same name.
-    checksum = hashlib.sha256(Path(described["path"]).read_bytes()).hexdigest()
-    return {"id": case.id_for_client, "checksum": f"SHA256:{checksum}", **described}
+    return project.datastore.about(case) | project.clients.hand_out(case, client) if case else {}
 
 
-@router.post("/infer/{model}", dependencies=[USER])
+@router.post("/infer/{model}")
 def infer(
     background_tasks: BackgroundTasks,
     model: str,
@@ -101,13 +93,18 @@ def infer(
     file: UploadFile | None = None,
     label: UploadFile | None = None,
     output: Literal["image", "json", "all"] = "all",
+    user: User = USER,
 ) -> Any:
     project = current_project()
     inference, options = _named("model", project.infers, model), InferOptions.model_validate_json(params)
     with ExitStack() as uploads:
         image_file, label_file = (uploads.enter_context(received(sent)) if sent else None for sent in (file, label))
-        pixels = project.studies.calibrate(read_image(image_file)) if image_file else _image(image, str(session_id))
-        path, result = inference(InferRequest(pixels, options, label_file))
+        if image_file:
+            pixels = project.studies.calibrate(read_image(image_file))
+            path, result = inference(InferRequest(pixels, options, label_file, Screen()))
+        else:
+            client, sent = ClientOptions.model_validate_json(params).name(user), _session_image(str(session_id))
+            path, result = project.clients.infer(inference, image, client, sent, options, label_file)
     return send_response(project.datastore, {"file": path, "params": result}, output, background_tasks)
 
 
@@ -115,10 +112,20 @@ def infer(
 def save_label(image: str, label: UploadFile, tag: str = FINAL, params: Params = "{}", user: User = ANNOTATOR) -> Any:
     """Slicer shows the reply under Details in its save dialog."""
     project, tag = current_project(), tag or FINAL
-    options, case = SubmitOptions.model_validate_json(params), project.studies.case(image)
+    options = SubmitOptions.model_validate_json(params)
     with received(label) as path:
-        mask = read_mask(path, project.studies.image(case), project.task.labels, options.label_info)
-    return project.submit(case, tag, mask, options.name(user), options.model) | {"image": image, "label": image}
+        case, mask, drawn_by = project.clients.label(image, options.name(user), path, options.label_info)
+    if not drawn_by and options.model in project.infers:  # its word is all that there is, so the weights are unknown
+        drawn_by = {"model": options.model.removesuffix("_clicks")}
+    reply = project.submit(case, tag, mask, options.name(user), drawn_by, options.options)
+    return reply | {"image": case.id_for_client, "label": case.id_for_client}
+
+
+@router.delete("/datastore/label", dependencies=[ADMIN])
+def remove_label(id: str, tag: str) -> Any:
+    project = current_project()
+    project.withdraw(project.studies.case(id), tag)
+    return {}
 
 
 @router.get("/datastore/label/dicom", dependencies=[USER])
@@ -139,11 +146,12 @@ def send_unsent() -> Any:
     return {"unsent": []}
 
 
-@router.put("/datastore/", dependencies=[ANNOTATOR])
-@router.put("/datastore/image", dependencies=[ANNOTATOR])
-def add_image(file: UploadFile, image: str = "") -> Any:
+@router.put("/datastore/")
+@router.put("/datastore/image")
+def add_image(file: UploadFile, image: str = "", params: Params = "{}", user: User = ANNOTATOR) -> Any:
+    name, client = image or image_stem(Path(file.filename or "")), ClientOptions.model_validate_json(params).name(user)
     with received(file) as path:
-        return {"image": current_project().studies.add(image or image_stem(Path(file.filename or "")), path).id}
+        return {"image": current_project().clients.upload(name, client, path).id}
 
 
 @router.get("/measurements.csv", dependencies=[USER])
@@ -174,6 +182,11 @@ def remove_session(session_id: uuid.UUID) -> Any:
     return session.remove_session(str(session_id))
 
 
+@router.get("/train/state", dependencies=[USER])
+def training_state() -> Any:
+    return jobs.state(current_project())
+
+
 @router.post("/train/", dependencies=[ADMIN])
 @router.post("/train/{model}", dependencies=[ADMIN])
 def train(model: str = "", options: TrainOptions | None = None) -> Any:
@@ -188,14 +201,11 @@ def _named(kind: str, offered: Mapping[str, Any], name: str) -> Any:
     return offered[name]
 
 
-def _image(case_id: str, session_id: str) -> Image:
-    project = current_project()
+def _session_image(session_id: str) -> Path | None:
     if not session_id:
-        case = project.studies.case(case_id)
-        project.leases.renew(case)
-        return project.studies.image(case)
-    if described := project.sessions.get_session(session_id):
-        return project.studies.image(ServedCase("the session's image", Path(described.image)))
+        return None
+    if described := current_project().sessions.get_session(session_id):
+        return Path(described.image)
     raise NotFoundError("the session has expired; upload the image again")
 
 
@@ -207,4 +217,5 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": f"the server cannot use its disk: {error}"}, 507)
     if not isinstance(error, CalipersError):
         return JSONResponse({"detail": f"{type(error).__name__}: {error}. The server's output has more"}, 500)
-    return JSONResponse({"detail": str(error)}, {NotFoundError: 404, ArchiveError: 502}.get(type(error), 400))
+    status = {NotFoundError: 404, ReplacedError: 409, ArchiveError: 502}.get(type(error), 400)
+    return JSONResponse({"detail": readable(str(error))}, status)

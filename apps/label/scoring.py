@@ -3,31 +3,49 @@
 import logging
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from cachetools import cached
 
+from calipers import __version__
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.model_versions import ModelVersions
 from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import fingerprint, read_cache
 from calipers.errors import CalipersError
 from calipers.files import write_json
+from calipers.images import Image
 from calipers.images.finding import input_exists
 from calipers.runtime.model import Model
 
 logger = logging.getLogger(__name__)
 
-UNUSABLE = -1.0
+UNUSABLE = -2.0
+NOT_A_TARGET = -1.0  # below a case that has no score yet
 _SAVE_EVERY_SECONDS = 5.0
 
 
+def worth_labelling(image: Image, model: Model) -> float:
+    """Higher for an image that the model is likelier to get wrong, and lowest where the structure is clearly absent.
+
+    A whole exam is mostly other planes. One of those is worth a look only if the model is of two minds about it.
+    """
+    result = model.measure(image)
+    if not result.measured:
+        mirrored = replace(image, pixels=np.ascontiguousarray(image.pixels[..., ::-1]))
+        if not model.measure(mirrored).measured:
+            return NOT_A_TARGET
+    return float(model.task.annotation.uncertainty(image, model, result))
+
+
 class UncertaintyScores:
-    """FOLDER/WEIGHTS.json maps each case's id to its file's fingerprint and its score."""
+    """FOLDER/WEIGHTS-VERSION.json maps each case's id to its file's fingerprint and its score."""
 
     def __init__(self, versions: ModelVersions, studies: Studies, labels: LabelStore, folder: Path) -> None:
         self._versions, self._studies, self._labels, self._folder = versions, studies, labels, folder
-        self._table = cached({}, lock=threading.Lock())(lambda weights: read_cache(folder / f"{weights}.json"))
+        self._table = cached({}, lock=threading.Lock())(lambda weights: read_cache(self._path(weights)))
         self._scoring = threading.Lock()
 
     def update(self, wait_seconds: float = 0.0) -> dict[str, float]:
@@ -38,6 +56,9 @@ class UncertaintyScores:
         worker.join(wait_seconds)
         table = self._table(self._versions.model().weights_id).copy()
         return {case_id: score for case_id, (_, score) in table.items()}
+
+    def _path(self, weights: str) -> Path:
+        return self._folder / f"{weights}-{__version__}.json"
 
     def _score_in_turn(self) -> None:
         with self._scoring:
@@ -57,15 +78,14 @@ class UncertaintyScores:
             table[case.id] = keys[case], self._score(case, model)
             outdated = not threading.main_thread().is_alive() or self._versions.current_folder != served.bundle.folder
             if outdated or case is missing[-1] or time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
-                write_json(self._folder / f"{model.weights_id}.json", table)
+                write_json(self._path(model.weights_id), table)
                 saved_at = time.monotonic()
             if outdated:
                 return
 
     def _score(self, case: ServedCase, model: Model) -> float:
         try:
-            image = self._studies.read(case)
-            return float(model.task.annotation.uncertainty(image, model, model.measure(image)))
+            return worth_labelling(self._studies.read(case), model)
         except Exception as error:
             logger.warning("%r cannot be scored: %s", case.id, error, exc_info=not isinstance(error, CalipersError))
             return UNUSABLE

@@ -15,7 +15,7 @@ from monailabel.interfaces.tasks.strategy import Strategy
 from calipers.apps.label.scoring import UncertaintyScores
 from calipers.apps.pacs.archive import ArchiveError
 from calipers.apps.store.labels import LabelStore
-from calipers.apps.store.studies import ServedCase, Studies
+from calipers.apps.store.studies import REVERSED, ServedCase, Studies
 from calipers.apps.store.workspace import read_cache
 from calipers.errors import CalipersError
 from calipers.files import write_json
@@ -50,6 +50,10 @@ class Leases:
                 self._held[case.id] = client, now
                 write_json(self._path, self._held)
             return case
+
+    def holds(self, sent_id: str, client: str) -> bool:
+        holder, since = self._held.get(sent_id.removesuffix(REVERSED), (None, 0.0))
+        return holder == client and time.time() - since < LEASE_SECONDS
 
     def renew(self, case: ServedCase) -> None:
         with self._lock:

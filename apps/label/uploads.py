@@ -13,17 +13,25 @@ from calipers.errors import CalipersError
 from calipers.images.formats import format_of, image_suffix
 
 _MAX_HEADER_BYTES = 2**20
+_SLICERS_FILE = re.compile(r"(.*[/\\])?tmp[a-z0-9_]{8}(\.[a-z]+)+")
+_SLICERS_STEM = "slicer"
 
 
 @contextmanager
 def received(upload: UploadFile) -> Iterator[Path]:
-    """An upload as a temporary file that holds its own pixels. Only the image suffix of its name is used."""
+    """An upload as a temporary file that holds its own pixels. Its own name never becomes a path."""
     with tempfile.TemporaryDirectory(prefix="calipers-") as folder:
-        path = Path(folder) / f"upload{image_suffix(Path(upload.filename or ''))}"
+        stem = _SLICERS_STEM if _SLICERS_FILE.fullmatch(upload.filename or "") else "upload"
+        path = Path(folder) / f"{stem}{image_suffix(Path(upload.filename or ''))}"
         with path.open("wb") as file:
             shutil.copyfileobj(upload.file, file)
         _check_self_contained(path)
         yield path
+
+
+def is_from_slicer(upload: Path) -> bool:
+    """Slicer's module does not say who it is, but it gives all its files a temporary file's name."""
+    return upload.name.startswith(_SLICERS_STEM)
 
 
 def _check_self_contained(path: Path) -> None:

@@ -1,96 +1,190 @@
-"""Label files, written so that none is ever lost."""
+"""Label files, written so that none is ever lost, and moved so that each stays with its image."""
 
+import logging
 import os
 import re
 import shutil
 import threading
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from calipers.apps.store.studies import ServedCase
-from calipers.apps.store.workspace import NotFoundError, file_name_for
+from calipers.apps.store.studies import ServedCase, Studies
+from calipers.apps.store.workspace import NotFoundError
+from calipers.datasets.submitted import (
+    FINAL,
+    SET_ASIDE,
+    SUFFIXES,
+    Record,
+    StoredLabel,
+    file_name_for,
+    label_named,
+    labels_in,
+    placed,
+    versions_of,
+)
 from calipers.errors import CalipersError
-from calipers.files import replacing
-from calipers.images import Image, image_stem
+from calipers.files import json_bytes, replacing
+from calipers.images import Image
+from calipers.images.content import files_checksum, stamp
 from calipers.images.formats import image_suffix
 from calipers.images.volumes import write_nifti
 
-FINAL = "final"
+logger = logging.getLogger(__name__)
+
+ORIGINAL = "original"
 _HISTORY = "history"
-# We write the first. The others are for labels that were put there by hand or by another app.
-_SUFFIXES = (".nii.gz", ".nii", ".seg.nrrd", ".nrrd", ".png")
 
 
 class LabelStore:
-    """FOLDER/TAG/ID.nii.gz, with every version that was replaced or removed in FOLDER/history/TAG/ID/."""
+    """FOLDER/TAG/ID.nii.gz, with every version that was replaced or removed in FOLDER/history/TAG/ID/.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._lock = threading.Lock()
+    A label whose name has gone to another image waits in FOLDER/set-aside/TAG/ until its own image is back.
+    """
+
+    def __init__(self, folder: Path, studies: Studies) -> None:
+        self.folder, self._studies = folder, studies
+        self._lock = threading.RLock()
+        self._stamps: dict[tuple[str, str], str] = {}  # of each case's image, when a tag's labels were last placed
 
     def tags(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("*") if path.is_dir() and _is_tag(path.name))
 
     def labelled(self, cases: list[ServedCase], tag: str = FINAL) -> list[ServedCase]:
-        folder = self._tag_folder(tag)
-        files = (path.relative_to(folder) for path in folder.rglob("*") if path.name.endswith(_SUFFIXES))
-        stems = {(path.parent / image_stem(path)).as_posix().removesuffix(".seg") for path in files}
-        return [case for case in cases if file_name_for(case.id) in stems]
+        names = self._follow_images(tag)
+        return [case for case in cases if file_name_for(case.id) in names]
 
-    def find(self, case: ServedCase, tag: str = FINAL) -> Path | None:
-        return next(self._files(case, tag), None)
+    def find(self, case: ServedCase, tag: str = FINAL) -> StoredLabel | None:
+        """The label that was drawn on the image that the case holds now."""
+        folder, name = self._tag_folder(tag), file_name_for(case.id)
+        with self._lock:
+            label = label_named(folder, name)
+            is_settled = self._stamps.get((tag, case.id)) == stamp(case.path)
+            if is_settled and (label is None or self._is_on(label, case)):
+                return label
+            self._studies.rescan()
+            self._follow_images(tag)
+            return label_named(folder, name)
 
-    def path(self, case: ServedCase, tag: str, suffix: str) -> Path:
-        return self._tag_folder(tag) / f"{file_name_for(case.id)}{suffix}"
+    def placed(self, tag: str = FINAL) -> dict[ServedCase, StoredLabel]:
+        """The labelled cases. It moves nothing, so it is for any process."""
+        cases = {file_name_for(case.id): case for case in self._studies.cases()}
+        images = {name: case.path for name, case in cases.items()}
+        found = placed(self.folder, self._tag_folder(tag).name, images, self._studies.contents)
+        return {case: found[name] for name, case in cases.items() if name in found}
+
+    def notices(self) -> dict[str, str]:
+        """A sentence about each final label that was set aside, by the `file_name_for` the id that it had."""
+        aside = labels_in(self.folder / SET_ASIDE / FINAL)
+        return {label.name.rpartition("~")[0]: _notice(label.path.relative_to(self.folder.parent)) for label in aside}
+
+    def notice(self, case: ServedCase) -> str:
+        """Why a case has lost its label, if it has."""
+        return "" if self.find(case) else self.notices().get(file_name_for(case.id), "")
 
     def history(self, case: ServedCase, tag: str) -> list[Path]:
         """Earlier versions, oldest first."""
-        return sorted(path for path in self._history_folder(case, tag).glob("[!.]*") if path.is_file())
+        return self._history(self._tag_folder(tag), file_name_for(case.id))
 
-    def save(self, case: ServedCase, tag: str, mask: np.ndarray, image: Image) -> Path:
+    def save(self, case: ServedCase, tag: str, mask: np.ndarray, image: Image, record: Record) -> StoredLabel:
         """The label is on the disk when this returns. A crash before then leaves the one it replaces."""
-        path = self.path(case, tag, _SUFFIXES[0])
+        folder, name = self._tag_folder(tag), file_name_for(case.id)
+        path = folder / f"{name}{SUFFIXES[0]}"
         with self._lock:
+            self.find(case, tag)  # another image's label makes way
             with replacing(path) as partial:
                 write_nifti(mask, replace(image, nifti_header=None), partial)
                 _flush(partial)
-                earlier = self._archive(case, tag)
+                checksum = files_checksum(partial)
+                earlier = self._archive(folder, name)
+                _add_versions(folder, name, {checksum: record.as_json()})
             _flush(path.parent)
             for old in set(earlier) - {path}:
                 old.unlink()
-        return path
+        return StoredLabel(name, path, checksum, record)
 
     def remove(self, case: ServedCase, tag: str) -> None:
         with self._lock:
-            earlier = self._archive(case, tag)
-            if not earlier:
+            if not self.find(case, tag):
                 raise NotFoundError(f"{case.id} has no label tagged {tag}")
-            for old in earlier:
+            for old in self._archive(self._tag_folder(tag), file_name_for(case.id)):
                 old.unlink()
 
-    def _archive(self, case: ServedCase, tag: str) -> list[Path]:
-        """Copy a case's present label files to its history, and return them."""
-        present = list(self._files(case, tag))
+    def _is_on(self, label: StoredLabel, case: ServedCase) -> bool:
+        drawn_on = label.record.image
+        return bool(drawn_on and self._studies.contents.holds(case.path, drawn_on) is not False)
+
+    def _follow_images(self, tag: str) -> set[str]:
+        """Give each label its image's present name, and return those names. A crash at any step loses nothing."""
+        folder, aside = self._tag_folder(tag), self.folder / SET_ASIDE / tag
+        with self._lock:
+            stamps = {case: stamp(case.path) for case in self._studies.cases()}
+            found = self.placed(tag)
+            names = {case: file_name_for(case.id) for case in stamps}
+            staying = {names[case] for case, label in found.items() if _lies_at(label, folder, names[case])}
+            taken = set(names.values()) - staying
+            displaced = {}
+            for label in labels_in(folder):
+                if label.name in taken and (drawn_on := label.record.image):
+                    displaced[label.path] = self._move(label, aside, f"{label.name}~{drawn_on.pixels[:8]}")
+            for case, label in found.items():
+                if names[case] not in staying:
+                    self._move(displaced.pop(label.path, label), folder, names[case])
+                elif not label.record.image:
+                    with suppress(CalipersError):  # it is not fetched yet, or cannot be read
+                        record = label.record._replace(image=self._studies.contents.of(case.path))
+                        _add_versions(folder, label.name, {label.checksum: record.as_json()})
+            for label in displaced.values():
+                logger.warning("%s: %s", label.name.rpartition("~")[0], _notice(label.path))
+            self._stamps |= {(tag, case.id): each for case, each in stamps.items()}
+            self._studies.save_contents()
+            return {names[case] for case in found}
+
+    def _move(self, label: StoredLabel, folder: Path, name: str) -> StoredLabel:
+        """Its records go first, and its history last."""
+        source = label.path.parents[label.name.count("/")]
+        path = folder / f"{name}{label.path.name.removeprefix(Path(label.name).name)}"
+        if len(files := _files(source, label.name)) > 1:  # those in other formats would surface as the new image's
+            self._archive(source, label.name)
+        for old in [*files[1:], *self._archive(folder, name)]:
+            old.unlink()
+        _add_versions(folder, name, versions_of(source, label.name))
+        label.path.replace(path)
+        _flush(path.parent)
+        (source / f"{label.name}.json").unlink(missing_ok=True)
+        for old in self._history(source, label.name):
+            new = self._next_in_history(folder, name, old.name.partition("-")[2] or old.name)
+            new.parent.mkdir(parents=True, exist_ok=True)
+            old.replace(new)
+        with suppress(OSError):
+            self._history_folder(source, label.name).rmdir()
+        return label._replace(name=name, path=path)
+
+    def _archive(self, folder: Path, name: str) -> list[Path]:
+        """Copy a label's present files to its history, and return them."""
+        present = _files(folder, name)
         for path in present:
-            numbers = [int(old.name[:5]) for old in self.history(case, tag) if old.name[:5].isdigit()]
-            number = max(numbers, default=0) + 1
             written = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
-            copy = self._history_folder(case, tag) / f"{number:05}-{written:%Y%m%dT%H%M%SZ}{image_suffix(path)}"
+            copy = self._next_in_history(folder, name, f"{written:%Y%m%dT%H%M%SZ}{image_suffix(path)}")
             with replacing(copy) as partial:
                 shutil.copyfile(path, partial)
                 _flush(partial)
             _flush(copy.parent)
         return present
 
-    def _files(self, case: ServedCase, tag: str) -> Iterator[Path]:
-        return filter(Path.is_file, (self.path(case, tag, suffix) for suffix in _SUFFIXES))
+    def _next_in_history(self, folder: Path, name: str, ending: str) -> Path:
+        numbers = [int(old.name[:5]) for old in self._history(folder, name) if old.name[:5].isdigit()]
+        return self._history_folder(folder, name) / f"{max(numbers, default=0) + 1:05}-{ending}"
 
-    def _history_folder(self, case: ServedCase, tag: str) -> Path:
-        return self.folder / _HISTORY / self._tag_folder(tag).name / file_name_for(case.id)
+    def _history(self, folder: Path, name: str) -> list[Path]:
+        return sorted(path for path in self._history_folder(folder, name).glob("[!.]*") if path.is_file())
+
+    def _history_folder(self, folder: Path, name: str) -> Path:
+        return self.folder / _HISTORY / folder.relative_to(self.folder) / name
 
     def _tag_folder(self, tag: str) -> Path:
         if not _is_tag(tag):
@@ -98,8 +192,29 @@ class LabelStore:
         return self.folder / tag
 
 
+def _notice(path: Path) -> str:
+    return f"the image was replaced, so the earlier one's label was set aside as {path.as_posix()}"
+
+
+def _lies_at(label: StoredLabel, folder: Path, name: str) -> bool:
+    return label.name == name and label.path.is_relative_to(folder)
+
+
+def _files(folder: Path, name: str) -> list[Path]:
+    return [path for suffix in SUFFIXES if (path := folder / f"{name}{suffix}").is_file()]
+
+
+def _add_versions(folder: Path, name: str, new: dict[str, Any]) -> None:
+    """The latest comes last."""
+    older = {checksum: record for checksum, record in versions_of(folder, name).items() if checksum not in new}
+    with replacing(path := folder / f"{name}.json") as partial:
+        partial.write_bytes(json_bytes({"versions": older | new}))
+        _flush(partial)
+    _flush(path.parent)
+
+
 def _is_tag(name: str) -> bool:
-    return bool(re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name)) and name.lower() != _HISTORY
+    return bool(re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name)) and name.lower() not in (_HISTORY, SET_ASIDE)
 
 
 def _flush(path: Path) -> None:

@@ -36,10 +36,12 @@ class ModelVersions:
                 self._loaded = Model(self.task, Bundle.read(folder))
             return self._loaded
 
+    def names(self) -> list[str]:
+        """Of every version that was ever adopted, oldest first."""
+        return [f"{self.name}_v{number}" for number in self._numbers()]
+
     def next_folder(self) -> Path:
-        endings = (path.name.rpartition("_v")[2] for path in self.folder.glob("*_v*"))
-        latest = max((int(ending) for ending in endings if ending.isdigit()), default=0)
-        return self.folder / f"{self.name}_v{latest + 1}"
+        return self.folder / f"{self.name}_v{max(self._numbers(), default=0) + 1}"
 
     def adopt(self, version: Path) -> None:
         write_json(self._adopted_path, [*self._adopted(), version.name])
@@ -51,6 +53,10 @@ class ModelVersions:
             raise CalipersError(f"{self.name} has its original weights, so there is nothing to roll back")
         write_json(self._adopted_path, adopted[:-1])
         return self.current_folder
+
+    def _numbers(self) -> list[int]:
+        endings = (path.name.rpartition("_v")[2] for path in self.folder.glob("*_v*"))
+        return sorted(int(ending) for ending in endings if ending.isdigit())
 
     def _adopted(self) -> list[str]:
         return read_json(self._adopted_path, [])

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import json
+import re
 import shutil
 import threading
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,22 +17,32 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache, cached
 
-from calipers.apps.store.workspace import NotFoundError, Workspace, digest, file_name_for, fingerprint, read_json
+from calipers.apps.store.workspace import (
+    NotFoundError,
+    ReplacedError,
+    Workspace,
+    digest,
+    fingerprint,
+    read_cache,
+    read_json,
+    readable,
+)
 from calipers.core.task import Task
+from calipers.datasets.submitted import CONTENTS_NAME, file_name_for
 from calipers.errors import CalipersError, errors_about
-from calipers.files import replacing, write_json
+from calipers.files import replacing, write_bytes, write_json
 from calipers.images import Image, find_inputs, image_stem, read_image
+from calipers.images.content import Content, Contents, stamp
 from calipers.images.finding import input_exists
 from calipers.images.folders import LABELS_MARKER
 from calipers.images.formats import image_suffix
-from calipers.images.mask_grid import on_grid_of
-from calipers.images.volumes import write_nrrd
+from calipers.images.volumes import write_nifti, write_nrrd
 
 # 3D Slicer reverses the slices of a left-handed volume as it opens it, and then counts clicks from the other
 # end. So such a case is handed out already reversed, under an id with this ending.
 REVERSED = "~reversed"
 CACHE_BYTES = 512 * 2**20
-_VIEWS_KEPT = 32
+_VIEWS_KEPT = 64
 _RESCAN_SECONDS = 5.0
 _MAX_ID_BYTES = 120
 
@@ -55,6 +69,7 @@ class Studies:
 
     Attributes:
         fault: Why the list of cases may be out of date. A folder's never is.
+        contents: What each file holds, as far as it has been read.
     """
 
     fault = ""
@@ -63,7 +78,9 @@ class Studies:
         self._workspace, self._task, self.calibrate = workspace, task, calibrate
         self.folder = workspace.studies
         self._index_path = workspace.labels / LABELS_MARKER
-        self._paths: dict[str, str] = read_json(self._index_path, {}).get("cases", {})
+        listed: dict[str, str] = read_json(self._index_path, {}).get("cases", {})
+        self._paths = {readable(case_id): relative for case_id, relative in listed.items()}
+        self.contents = Contents(read_cache(workspace.labels / CONTENTS_NAME))
         self._present = self._existing()
         self._scanned_at = -_RESCAN_SECONDS
         self._lock = threading.RLock()
@@ -75,13 +92,46 @@ class Studies:
 
     def case(self, case_id: str) -> ServedCase:
         """Ids are only ever looked up, never joined to a path."""
-        if case_id not in self._present and case_id.removesuffix(REVERSED) not in self._present:
+        known = self._present.get(case_id) or self._present.get(case_id.removesuffix(REVERSED))
+        if known is None or not stamp(known.path):
             self.rescan(now=True)
         if case := self._present.get(case_id):
             return case
         if case := self._present.get(case_id.removesuffix(REVERSED)):
             return replace(case, reversed=True)
         raise NotFoundError(f"there is no case {case_id[:200]!r}")
+
+    def content(self, case: ServedCase) -> str:
+        """A checksum of the case's pixels, which stays the same under any name."""
+        return self.content_of(case).pixels
+
+    def content_of(self, case: ServedCase) -> Content:
+        self._fetch(case)
+        with errors_about(case.id):
+            return self.contents.of(case.path, lambda: self.image(case.as_stored))
+
+    def holding(self, content: str, last_id: str) -> ServedCase:
+        """The case that has that `content` now. `last_id` had it when it was opened.
+
+        Raises:
+            ReplacedError: None has.
+        """
+        with contextlib.suppress(NotFoundError):
+            if self.content(case := self.case(last_id).as_stored) == content:
+                return case
+        self.rescan(now=True)
+        sizes = self.contents.sizes_of(content)
+        for case in self.cases():
+            with contextlib.suppress(CalipersError):
+                if {content, *sizes} & {*self.contents.clues(case.path)} and self.content(case) == content:
+                    return case
+        raise ReplacedError.of(last_id)
+
+    def save_contents(self) -> None:
+        """So that the files are not read again after a restart."""
+        if self.contents.changed:
+            self.contents.changed = False
+            write_bytes(self._workspace.labels / CONTENTS_NAME, json.dumps(dict(self.contents.kept)).encode())
 
     def rescan(self, now: bool = False) -> None:
         """Take in new files, and drop those that have gone."""
@@ -95,7 +145,7 @@ class Studies:
             for path in find_inputs(root, self._task.reads_series, skip=[self._workspace.labels]):
                 relative = path.relative_to(root)
                 if relative.as_posix() not in known and path not in divided:
-                    stem = (relative.parent / image_stem(path)).as_posix()
+                    stem = readable((relative.parent / image_stem(path)).as_posix())
                     names = (stem, f"{stem}{image_suffix(path)}", f"{stem}-{digest(relative.as_posix())}")
                     case_id = next(name for name in names if name.casefold() not in taken)
                     self._paths[case_id] = relative.as_posix()
@@ -103,18 +153,23 @@ class Studies:
             self._publish(changed=len(self._paths) > len(known) or not self._index_path.exists())
             self._scanned_at = time.monotonic()
 
+    def free_id(self, name: str) -> str:
+        """An id like `name` that no case has ever had, and that `add` takes."""
+        plain = re.sub(r"[/\\~]", "_", "".join(filter(str.isprintable, name))).lstrip(".") or "image"
+        plain = plain.encode()[: _MAX_ID_BYTES - 8].decode(errors="ignore")
+        taken = set(map(str.casefold, self._paths))
+        names = itertools.chain([plain], (f"{plain}-{number}" for number in itertools.count(2)))
+        return next(name for name in names if name.casefold() not in taken)
+
     def add(self, case_id: str, file: Path) -> ServedCase:
         """Keep an uploaded image. Its namesake is never replaced, so that a label never loses its image."""
         plain = case_id.isprintable() and not set(case_id) & set("/\\") and not case_id.startswith(".")
         if not case_id or not plain or len(case_id.encode()) > _MAX_ID_BYTES or case_id.endswith(REVERSED):
             raise CalipersError(f"an image's name needs 1 to {_MAX_ID_BYTES} characters, no slash and no leading dot")
-        uploaded = read_image(file)
         relative = f"{file_name_for(case_id)}{image_suffix(file) or '.dcm'}"
         target = self.folder / relative
         with self._lock:
             self.rescan(now=True)
-            if (case := self._present.get(case_id)) and _same_pixels(self.image(case), uploaded):
-                return case
             if case_id.casefold() in map(str.casefold, self._paths) or target.exists() or target.is_symlink():
                 raise CalipersError(f"another image is already named {case_id!r}; rename this one and send it again")
             with replacing(target) as partial:
@@ -148,9 +203,15 @@ class Studies:
         image = self.image(case)
         with replacing(path) as partial:
             write_nrrd(image.pixels, image.affine, partial, compress=False)
-        with contextlib.suppress(OSError):  # another request may be tidying too
-            for old in sorted(path.parent.glob("[!.]*"), key=lambda view: view.stat().st_mtime)[:-_VIEWS_KEPT]:
-                old.unlink()
+        _keep_latest(path.parent)
+        return path
+
+    def mask_view(self, case: ServedCase, mask: np.ndarray) -> Path:
+        """A mask as a file that lies on the case's `view`."""
+        path = self._workspace.state / "views" / f"{uuid.uuid4().hex}.nii.gz"
+        with replacing(path) as partial:
+            write_nifti(mask, replace(self.image(case), nifti_header=None), partial)
+        _keep_latest(path.parent)
         return path
 
     def uids(self, case: ServedCase) -> dict[str, str]:
@@ -192,9 +253,7 @@ def _reversed(image: Image) -> Image:
     return replace(image, pixels=np.ascontiguousarray(image.pixels[::-1]), affine=image.affine @ flip)
 
 
-def _same_pixels(image: Image, other: Image) -> bool:
-    try:
-        pixels = on_grid_of(image, other.pixels, other.affine if other.oriented else None)
-    except CalipersError:
-        return False
-    return all(np.allclose(*frames, rtol=0, atol=1) for frames in zip(pixels, image.pixels, strict=True))
+def _keep_latest(views: Path) -> None:
+    with contextlib.suppress(OSError):  # another request may be tidying too
+        for old in sorted(views.glob("[!.]*"), key=lambda view: view.stat().st_mtime)[:-_VIEWS_KEPT]:
+            old.unlink()

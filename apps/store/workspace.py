@@ -13,15 +13,26 @@ from urllib.parse import urlsplit
 
 import platformdirs
 
+from calipers.datasets.submitted import file_name_for, labels_folder
 from calipers.errors import CalipersError
-from calipers.images import source_files
-from calipers.images.folders import LABELS_MARKER, series_folder
+from calipers.images.content import stamp
 
 CREDENTIALS = "MONAI_LABEL_DICOMWEB_USERNAME and MONAI_LABEL_DICOMWEB_PASSWORD, or CALIPERS_DICOMWEB_TOKEN"
 
 
 class NotFoundError(CalipersError):
     """A request names a case, label, model or session that does not exist."""
+
+
+class ReplacedError(CalipersError):
+    """The image that a client has open is no longer the one that the server has."""
+
+    @classmethod
+    def of(cls, case_id: str) -> ReplacedError:
+        return cls(
+            f"the file of {case_id[:200]!r} was replaced or removed after you opened it, so nothing was done. "
+            "Put that image back under any name and try again, or open the new one"
+        )
 
 
 @dataclass(frozen=True)
@@ -49,11 +60,7 @@ class Workspace:
         else:
             root = studies_folder(studies)
             home = root if os.access(root, os.W_OK) else _private_folder(root.name, root)
-        # MONAI Label's own layout, unless another task already keeps its labels there.
-        labels, own = home / "labels", home / f"labels-{task_name}"
-        if own.exists() or read_json(labels / LABELS_MARKER, {}).get("task", task_name) != task_name:
-            labels = own
-        return cls(root, labels, home / ".calipers" / task_name)
+        return cls(root, labels_folder(home, task_name), home / ".calipers" / task_name)
 
 
 def archive_address(studies: str | Path) -> str | None:
@@ -79,22 +86,20 @@ def studies_folder(studies: str | Path) -> Path:
     return Path(studies).resolve()
 
 
-def file_name_for(case_id: str) -> str:
-    """An id as a relative path that any file system accepts. Different ids give different paths."""
-    return re.sub(r'[%<>:"|?*\\\x00-\x1f]', lambda match: f"%{ord(match[0]):02X}", case_id)
-
-
 def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def fingerprint(path: Path) -> str:
     """Changes when a file, or any file of a series' folder, does."""
-    try:
-        stats = [item.stat() for item in (source_files(path) if series_folder(path) else [path])]
-    except OSError as error:
-        raise NotFoundError(f"{path.name} cannot be read: {error.strerror}") from error
-    return digest([str(path), *((stat.st_size, stat.st_mtime_ns) for stat in stats)])
+    if not (version := stamp(path)):
+        raise NotFoundError(f"{readable(path.name)} cannot be read: it has gone")
+    return digest((str(path), version))
+
+
+def readable(name: str | Path) -> str:
+    """A file's name as text that can be sent. One that is not UTF-8 is taken to be Latin-1, as old archives' are."""
+    return re.sub("[\udc80-\udcff]", lambda match: chr(ord(match[0]) - 0xDC00), str(name))
 
 
 def read_json(path: Path, default: Any) -> Any:

@@ -18,9 +18,10 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from calipers.apps.label import editing
 from calipers.apps.label.access import ANNOTATOR, USER, ClientOptions, current_project
 from calipers.apps.label.inference import Point
-from calipers.apps.store.labels import FINAL
 from calipers.apps.store.measurements import reported
+from calipers.apps.store.model_versions import signature
 from calipers.core.result import Result
+from calipers.datasets.submitted import FINAL
 from calipers.errors import CalipersError
 from calipers.images.dicom_sources import source_frames
 from calipers.images.image import LPS_TO_RAS, Image, apply_affine
@@ -174,7 +175,8 @@ def redraw_outline(viewed: Viewed, state: SentState) -> JSONResponse:
 
 @router.post("/submit")
 def submit(viewed: Viewed, state: SentState, user: User = ANNOTATOR) -> Any:
-    reply = viewed.project.submit(viewed.case, FINAL, viewed.mask(state), state.name(user), state.model)
+    drawn_by = signature(viewed.project.default_model.model()) if state.model else None
+    reply = viewed.project.submit(viewed.case, FINAL, viewed.mask(state), state.name(user), drawn_by)
     return {"figures": reply, "stored": reply.get("stored", [])}
 
 

@@ -111,7 +111,7 @@ def assert_trains(server, model, case_id):
     assert status["status"] == "DONE", status["details"]
     stats = server.client().info()["train_stats"][model]
     changed = server.infer(model, case_id)[1]["weights"] != before
-    assert changed == stats["adopted"] == (stats["dice_after"] > stats["dice_before"])
+    assert changed == stats["adopted"] == (stats["dice_after"] - stats["dice_before"] > stats["gain_needed"])
     assert (stats["dice_before"] > 0.5, stats["left_out"]) == (True, {})
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import nibabel
 import numpy as np
 
@@ -10,6 +11,7 @@ from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.studies import Studies
 from calipers.apps.store.workspace import Workspace, digest
 from calipers.datasets.patients import patients_of
+from calipers.datasets.submitted import Record
 from calipers.images import Image, find_inputs
 from calipers.images.dicom_writing import write_mr_series
 from calipers.tasks import get_task
@@ -24,7 +26,7 @@ def open_studies(folder, task_name="fetal-head"):
     workspace = Workspace.of(folder, task_name)
     studies = Studies(workspace, get_task(task_name), lambda image: image)
     studies.rescan(now=True)
-    return studies, LabelStore(workspace.labels)
+    return studies, LabelStore(workspace.labels, studies)
 
 
 def test_an_id_stays_with_its_file_when_a_namesake_arrives(tmp_path):
@@ -35,9 +37,9 @@ def test_an_id_stays_with_its_file_when_a_namesake_arrives(tmp_path):
 
 
 def test_labels_are_neither_inputs_nor_another_tasks(tmp_path):
-    (tmp_path / "a.png").touch()
+    cv2.imwrite(str(tmp_path / "a.png"), TRUTH[2])
     studies, labels = open_studies(tmp_path)
-    labels.save(studies.case("a"), "final", TRUTH, IMAGE)
+    labels.save(studies.case("a"), "final", TRUTH, IMAGE, Record(studies.content_of(studies.case("a"))))
     other_studies, other_labels = open_studies(tmp_path, "carotid-wall")
     assert labels.labelled(studies.cases()) == studies.cases()
     assert other_labels.labelled(other_studies.cases()) == []

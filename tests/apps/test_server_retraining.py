@@ -5,6 +5,7 @@ The server runs with the network blocked, in a folder with a space in its name.
 
 import hashlib
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -85,10 +86,28 @@ def test_better_weights_are_adopted_named_and_can_be_rolled_back(server):
     assert reply["weights"] != original
     assert reply["hc_mm"] == pytest.approx(result.hc_mm, abs=1e-3)
 
+    server.kill()
+    state = server.start().request("GET", "/train/state").json()
+    assert (state["running"], state["can_roll_back"], state["weights"]) == (False, True, reply["weights"])
+    assert state["message"] == status["details"][-1]
+    shutil.copy(Path(stats["bundle"]).with_name("adopted.json"), server.scratch)
+
     assert client.train_start("fetal_head", {"action": "roll back"})["status"] == "DONE"
     assert weights(server) == original
     assert Path(stats["bundle"]).is_dir()
     assert "nothing to roll back" in refused(client.train_start, "fetal_head", {"action": "roll back"})
+
+
+def test_slicer_shows_the_verdict_and_trains_again_after_rolling_back(server, slicer):
+    shutil.copy(server.scratch / "adopted.json", server.studies / ".calipers/fetal-head/models/fetal_head")
+    slicer.choose_training_action("roll back from fetal_head_v1")
+    for outcome in ("rolled back to fetal_head,", "training was stopped"):
+        slicer.press("onTraining")
+        if server.request("GET", "/train/state").json()["running"]:
+            slicer.press("onStopTraining")
+        while slicer.tick():
+            time.sleep(0.3)
+        assert outcome in slicer.app_name()
 
 
 @pytest.mark.parametrize("ending", ["STOPPED", "ERROR"])

@@ -17,7 +17,6 @@ import pytest
 import SimpleITK
 from label_server import running, voxels
 
-from calipers.apps.store.workspace import digest, fingerprint
 from calipers.tasks import get_task
 
 MODELS = "studies/.calipers/fetal-head/models"
@@ -30,13 +29,6 @@ def stored(tmp_path_factory):
     shutil.copytree(
         get_task("fetal-head").bundle().folder / "models", folder / MODELS / "fetal_head/fetal_head_v1/models"
     )
-    # Unpacking changes the files' paths and times, which alone would have all figures worked out again.
-    for home, case_id in (("studies", "giant"), ("workspace", "1.2.3.2")):
-        label, record = (folder / home / f"labels/final/{case_id}{suffix}" for suffix in (".nii.gz", ".json"))
-        key = digest((fingerprint(label), fingerprint(folder / home / f"{case_id}.dcm"), ""))
-        record.write_text(json.dumps(json.loads(record.read_text()) | {"key": key}))
-    (marker,) = folder.glob("workspace/.calipers/*/outbox/*/label-*")
-    marker.rename(marker.with_name(f"label-{fingerprint(label)}"))
     return folder
 
 

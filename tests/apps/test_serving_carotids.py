@@ -1,8 +1,3 @@
-import json
-import os
-import subprocess
-from pathlib import Path
-
 import nibabel
 import numpy as np
 import pytest
@@ -62,7 +57,7 @@ def lumen_points(image, truth):
 
 def test_the_loop_on_every_orientation(server, scans, tmp_path):
     client, volumes = server.client(), []
-    assert client.info()["labels"] == NAMES
+    assert client.info()["labels"] == [*NAMES, "background"]
     while sample := client.next_sample("first", {}):
         image = SimpleITK.ReadImage(sample["path"])
         assert np.linalg.det(np.reshape(image.GetDirection(), (3, 3))) > 0  # or Slicer would reverse it
@@ -93,27 +88,43 @@ def test_an_outside_click_removes_the_vessel_under_it(server, scans, tmp_path, c
     assert (np.linalg.norm(kept - right, axis=1) < np.linalg.norm(kept - left, axis=1)).mean() > 0.99
 
 
-def test_slicers_own_libraries_agree_on_the_geometry(server, scans, tmp_path):
-    python = os.environ.get("CALIPERS_SLICER_PYTHON")
-    if not python:
-        pytest.skip("set CALIPERS_SLICER_PYTHON to a Python that has slicer-core")
-    script = Path(__file__).with_name("slicer_round_trip.py")
-    for case_id in ("series", "oblique", "left_handed~reversed"):
-        SimpleITK.WriteImage(server.opened(case_id), tmp_path / "image.nrrd")
-        mask = server.infer("carotid_wall_dcaw", case_id)[0]
-        SimpleITK.WriteImage(mask, tmp_path / "mask.nrrd")
-        path, _ = server.client().infer("measurements", case_id, {}, str(tmp_path / "mask.nrrd"))
-        subprocess.run([python, script, tmp_path, path], check=True, capture_output=True)
+@pytest.mark.parametrize("way", ["next sample", "opened in the studies", "opened elsewhere"])
+def test_in_slicer_clicks_act_where_they_are_made_and_are_stored(server, slicer, scans, tmp_path, way):
+    path = server.studies / "left_handed.nii.gz"
+    if way == "next sample":
+        server.request("DELETE", "/datastore/label", params={"id": "left_handed", "tag": "final"})
+        while not slicer.next_sample().startswith("left_handed"):
+            pass
+    else:
+        if way == "opened elsewhere":
+            scan, path = scans["left_handed"][0], tmp_path / "own.nii.gz"
+            nibabel.save(nibabel.Nifti1Image(np.asarray(scan.dataobj) * 1.5, scan.affine), path)
+        slicer.open(str(path), path.name.partition(".")[0])
+        slicer.press("onClickSegmentation")
+    start = slicer.submit(NAMES) and slicer.shown(NAMES)
+    lumen = np.argwhere(start == 1)[:, ::-1]
+    sideways = nibabel.affines.apply_affine(slicer.affine, lumen)[:, 0]
+    on_left, on_right = lumen[sideways < sideways.mean()], lumen[sideways > sideways.mean()]
+    point = on_left[np.linalg.norm(on_left - np.median(on_left, axis=0), axis=1).argmin()]
 
-        seen = json.loads((tmp_path / "seen.json").read_text())
-        assert seen["voxel_counts"] == np.bincount(voxels(mask).ravel()).tolist()
-        assert seen["first_lumen_voxel"] == np.argwhere(voxels(mask) == 1)[0].tolist()
-        assert [name.split()[:2] for name in seen["markups"]][::2] == [["left", "wall"], ["right", "wall"]]
-        for name, label_info in (("exported.nii.gz", [{"name": name} for name in NAMES]), ("exported.seg.nrrd", [])):
-            server.client().save_label(case_id, str(tmp_path / name), "slicer", {"label_info": label_info})
-            stored = SimpleITK.ReadImage(server.client().download_label(case_id, "slicer"))
-            placed = SimpleITK.Resample(stored, mask, interpolator=SimpleITK.sitkNearestNeighbor)
-            np.testing.assert_array_equal(voxels(placed), voxels(mask))
+    slicer.click("background", point)
+    shown = slicer.shown(NAMES)
+    assert not shown[tuple(on_left.T[::-1])].any()
+    assert shown[tuple(on_right.T[::-1])].all()
+    details = slicer.submit(NAMES)
+    assert ("left_wall_volume_mm3" in details, "right_wall_volume_mm3" in details) == (False, True)
+    assert details["image"] == f"{path.name.partition('.')[0]}~reversed" or way == "opened elsewhere"
+
+
+@pytest.mark.parametrize("settings", [{}, {"fileExtension": ".seg.nrrd", "allowOverlappingSegments": True}])
+def test_in_slicer_an_oblique_neck_is_measured_and_stored(server, slicer, settings):
+    slicer.connect(server.url, **settings)
+    slicer.open(str(server.studies / "oblique.nii.gz"), "oblique")
+    slicer.press("onClickSegmentation")
+    slicer.press("onUpdateScribbles")
+    assert [caption.split()[:2] for caption in slicer.captions()] == [["left", "wall"], ["right", "wall"]]
+    assert slicer.submit(NAMES)["image"] == "oblique"
+    np.testing.assert_array_equal(server.label("oblique"), voxels(server.infer("carotid_wall_dcaw", "oblique")[0]))
 
 
 def test_training_takes_series_and_volumes(server, scans, tmp_path):

@@ -56,7 +56,6 @@ def test_the_loop_in_slicers_order(server):
     sample = client.next_sample("first", {})
     assert sample["id"] == "=listed"
     image = SimpleITK.ReadImage(sample["path"])
-    assert "original" not in client.datastore()["objects"][sample["id"]]["labels"]
     mask, reply = server.infer(next(iter(info["models"])), sample["id"])
     assert_lies_on(mask, image)
     assert reply["label_names"] == {"head": 1}

@@ -30,7 +30,7 @@ def server(tmp_path_factory, clip):
 
 def test_the_loop_on_a_clip(server, clip):
     client = server.client()
-    assert client.info()["labels"] == NAMES
+    assert client.info()["labels"] == [*NAMES, "background"]
     samples = {sample["id"]: sample for sample in (client.next_sample("uncertainty", {}) for _ in range(2))}
     mask, reply = server.infer("left_ventricle", "beat")
     assert_lies_on(mask, SimpleITK.ReadImage(samples["beat"]["path"]))
@@ -71,6 +71,52 @@ def test_without_a_slice_the_other_frames_keep_the_models_outline(server):
     row, column = np.argwhere(before[5])[0].tolist()
     mask = voxels(server.infer("left_ventricle_clicks", "beat", label="cavity", foreground=[[column, row - 5, 5]])[0])
     assert np.flatnonzero((mask != before).any(axis=(1, 2))).tolist() == [5]
+
+
+def edge_points(plane, offset_px):
+    """Beside the cavity's left edge, at three heights. A positive offset is outside it."""
+    rows = np.percentile(np.nonzero(plane == 1)[0], (35, 55, 75)).astype(int)
+    return [(np.flatnonzero(plane[row] == 1)[0] - offset_px, row) for row in rows]
+
+
+def test_in_slicer_clicks_that_grow_or_shrink_the_cavity_are_stored(server, slicer):
+    slicer.open(str(server.studies / "beat.dcm"), "beat")
+    slicer.press("onClickSegmentation")
+    start = slicer.shown(NAMES)
+    for x, y in edge_points(start[3], 5):
+        slicer.click("cavity", (x, y, 3))
+    grown = slicer.shown(NAMES)
+    assert all(grown[3, y, x] == 1 for x, y in edge_points(start[3], 5))
+    assert (grown[3] == 1).sum() > 1.05 * (start[3] == 1).sum()
+    (x, y), *_ = edge_points(start[6], -4)
+    slicer.click("background", (x, y, 6))
+    assert slicer.shown(NAMES)[6, y, x] != 1
+    slicer.delete_last_point()
+    np.testing.assert_array_equal(slicer.shown(NAMES), grown)
+    slicer.click("myocardium", (x, y, 6))
+    shown = slicer.shown(NAMES)
+    assert (shown[6, y, x], np.flatnonzero((shown != start).any(axis=(1, 2))).tolist()) == (2, [3, 6])
+    details = slicer.submit(NAMES)
+    assert (details["image"], details["calibrated"]) == ("beat", True)
+
+
+@pytest.mark.parametrize("way", ["Update first", "clicks that add"])
+def test_in_slicer_a_click_keeps_brushwork(server, slicer, way):
+    slicer.open(str(server.studies / "beat.dcm"), "beat")
+    slicer.press("onClickSegmentation")
+    start = slicer.shown(NAMES)
+    x, y = edge_points(start[2], 0)[0]
+    slicer.brush("cavity", (x - 6, y - 3, 2), (x + 2, y + 3, 2))
+    brushed = slicer.shown(NAMES)
+    if way == "Update first":
+        slicer.press("onUpdateScribbles")
+    else:
+        slicer.choose_model("left_ventricle_clicks_that_add")
+    x, y = edge_points(start[5], 5)[1]
+    slicer.click("cavity", (x, y, 5))
+    shown = slicer.shown(NAMES)
+    assert (shown[5, y, x], np.flatnonzero((shown != brushed).any(axis=(1, 2))).tolist()) == (1, [5])
+    slicer.submit(NAMES)
 
 
 def test_the_papers_bundle_is_served_too(server, clip):

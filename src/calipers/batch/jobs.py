@@ -27,10 +27,11 @@ from calipers.batch.decisions import Decision
 from calipers.batch.exam_facts import header_facts, read_study
 from calipers.batch.fingerprints import file_fingerprint, files_fingerprint, input_fingerprint, labels_fingerprint
 from calipers.bundles.bundle import Bundle
-from calipers.core.result import ACCEPTED, CORRECTED, MEASURED, Result
+from calipers.core.result import ACCEPTED, CORRECTED, MEASURED, REJECTED, Result
 from calipers.core.task import Options, Task
+from calipers.datasets.submitted import StoredLabel
 from calipers.errors import CalipersError
-from calipers.images import Image, read_image, source_files
+from calipers.images import Image, read_image, read_mask, source_files
 from calipers.images.masks import mask_suffix
 from calipers.images.spacing_table import TABLE_SOURCE
 from calipers.outputs import saving
@@ -87,6 +88,7 @@ class Job(NamedTuple):
         fault: Why it cannot be measured, where that is known beforehand.
         killed_worker: Whether it did in an earlier run.
         corrections: The fingerprints of the masks under its name that Calipers did not write, by their paths.
+        label: What an annotator submitted for it in its studies folder. It stands in for the model's outline.
     """
 
     file: str
@@ -99,6 +101,7 @@ class Job(NamedTuple):
     corrections: Mapping[str, str] = {}
     history: History = History()
     decision: Decision | None = None
+    label: StoredLabel | None = None
 
     @property
     def drawn_on(self) -> str:
@@ -228,7 +231,7 @@ def _result(plan: Plan, model: Model, job: Job, image: Image, content: str) -> t
     """The result of a person's masks, with their names, or else the model's."""
     names, history, modelled = list(job.corrections), job.history, None
     if not names or history.older_row:
-        modelled = replace(model.measure(image, file=job.file, **plan.options), outline_source="model")
+        modelled = replace(_uncorrected(plan, model, image, job.label), file=job.file)
     if modelled and (older_row := history.older_row):
         if history.older_mask in names and upgrade.is_as_written(plan.out / history.older_mask):
             upgrade.retire_mask(plan.out, history.older_mask, modelled)
@@ -245,6 +248,19 @@ def _result(plan: Plan, model: Model, job: Job, image: Image, content: str) -> t
     if masks := read_corrections(plan.task, image, plan.out, job.stem, names, "" if is_decided else history.model_mask):
         return replace(_corrected(plan, model, image, agreed_mask(masks), job.decision), file=job.file), list(masks)
     return (modelled, []) if modelled else _result(plan, model, job._replace(corrections={}), image, content)
+
+
+def _uncorrected(plan: Plan, model: Model, image: Image, label: StoredLabel | None) -> Result:
+    if label is None:
+        return replace(model.measure(image, **plan.options), outline_source="model")
+    mask, record = read_mask(label.path, image, plan.task.labels), label.record
+    result = label.measure(model.measure_mask, image, mask, plan.options)
+    credit: dict[str, Any] = {
+        "decided_by": record.annotator or "an annotator",
+        "model": record.model,
+        "weights": record.weights,
+    }
+    return replace(result, outline_source=CORRECTED, decision=CORRECTED if mask.any() else REJECTED, **credit)
 
 
 def _corrected(plan: Plan, model: Model, image: Image, mask: np.ndarray, decision: Decision | None) -> Result:

@@ -23,6 +23,7 @@ from calipers.batch.fingerprints import input_fingerprint, labels_fingerprint
 from calipers.batch.jobs import Outcome, measure_job, read_input
 from calipers.batch.journal import JOURNAL_NAME, Journal, open_journal
 from calipers.batch.run_record import RunRecord
+from calipers.datasets.submitted import submitted_labels
 from calipers.errors import CalipersError
 from calipers.files import replacing
 from calipers.images import Image, read_mask, write_mask
@@ -161,7 +162,9 @@ class Review:
 
     def _measure(self, stem: str, journal: Journal) -> None:
         earlier = self._jobs[stem]
-        job = run.job_of(self.plan, Path(earlier.file), stem, earlier.spacing_mm, earlier.fault)
+        path = self.plan.working_folder / earlier.file
+        label = submitted_labels(self.plan.task, [path]).get(path)
+        job = run.job_of(self.plan, Path(earlier.file), stem, earlier.spacing_mm, earlier.fault, label)
         job = folder.with_corrections(self.plan, job, journal, self._masks(stem))
         folder.clear(self.plan, [job], journal)
         folder.record(self.plan, [(job, measure_job(self.plan, self.model, job))], journal)

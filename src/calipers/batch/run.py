@@ -27,6 +27,7 @@ from calipers.batch.upgrade import KEPT_MASKS
 from calipers.bundles.bundle import Bundle
 from calipers.core.task import Options, Task
 from calipers.datasets.reviewed import REVIEWED_NAME, is_reviewed_table, write_reviewed
+from calipers.datasets.submitted import StoredLabel, submitted_labels
 from calipers.drawing.plain import pictures_of
 from calipers.errors import CalipersError
 from calipers.images import SpacingTable, as_spacing, find_inputs
@@ -177,21 +178,25 @@ def plan_of(task: Task, bundle: Bundle, settings: Settings) -> Plan:
 def _jobs(
     plan: Plan, stems: Mapping[Path, str], given_mm: float | Sequence[float] | None, table: SpacingTable | None
 ) -> list[Job]:
-    jobs = []
+    jobs, labels = [], submitted_labels(plan.task, stems)
     for path, stem in stems.items():
         spacing_mm, fault = given_mm, ""
         try:
             spacing_mm = spacing_mm if table is None else table.lookup(path)
         except CalipersError as error:
             fault = str(error)
-        jobs.append(job_of(plan, path, stem, spacing_mm, fault))
+        jobs.append(job_of(plan, path, stem, spacing_mm, fault, labels.get(path)))
     return jobs
 
 
-def job_of(plan: Plan, path: Path, stem: str, spacing_mm: float | Sequence[float] | None, fault: str) -> Job:
+def job_of(
+    plan: Plan, path: Path, stem: str, spacing_mm: float | Sequence[float] | None, fault: str, label: StoredLabel | None
+) -> Job:
     stamps = input_stamps(path)
     key = digest(plan.key, str(path), stem, stamps, spacing_mm and (spacing_mm, plan.has_spacing_table), fault)
-    return Job(str(path), stem, key, sum(stamp[0] for stamp in stamps), spacing_mm, fault)
+    if label:
+        key = digest(key, label.checksum, label.record._replace(image=None))
+    return Job(str(path), stem, key, sum(stamp[0] for stamp in stamps), spacing_mm, fault, label=label)
 
 
 def _workers(plan: Plan, jobs: Sequence[Job], cluster: str | None) -> AbstractContextManager[Iterator[Done]]:
@@ -227,6 +232,8 @@ def write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summa
             if outcome.corrections:
                 decision = outcome.row["decision"]
                 summary.remarks[f"{decision} in review" if decision else "measured from a corrected mask"] += 1
+            elif outcome.row.get("decision"):
+                summary.remarks["from the label that was submitted in its studies folder"] += 1
             if outcome.failures:
                 summary.unsaved += 1
             add_row({**outcome.row, "reason": outcome.reason, **saved})

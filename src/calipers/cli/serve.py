@@ -17,6 +17,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--host", default="127.0.0.1", help="default: 127.0.0.1")
     add("--model", action="append", default=[], metavar="NAME|FOLDER", help="serve only this; may be repeated")
     add_spacing(parser)
+    add("--exams", type=Path, metavar="TABLE", help="as for measure; its ages give the labels their centiles")
 
 
 def run(arguments: Namespace) -> int:
@@ -30,6 +31,7 @@ def run(arguments: Namespace) -> int:
         models=arguments.model,
         spacing_mm=arguments.spacing,
         spacing_csv=arguments.spacing_csv,
+        exams=arguments.exams,
         workspace=arguments.workspace,
     )
     return 0

@@ -14,8 +14,10 @@ from calipers.datasets.manifest import MANIFEST_NAME, SPLITS, read_manifest
 from calipers.datasets.pairs import find_pairs
 from calipers.datasets.patients import patients_of
 from calipers.datasets.reviewed import REVIEWED_NAME, is_reviewed_table, read_reviewed
+from calipers.datasets.submitted import FINAL, labels_folder, submitted_labels
 from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, Spacing, SpacingTable, find_inputs, read_image, read_mask
+from calipers.images.folders import LABELS_MARKER
 from calipers.images.spacing_table import TABLE_SOURCE
 from calipers.tables.reading import table_in
 
@@ -91,13 +93,23 @@ def read_case(task: Task, case: Case) -> object:
 
 
 def _paired_cases(task: Task, folder: Path) -> list[Case]:
-    pairs = find_pairs(folder, task.name)
+    pairs = _with_submitted(task, folder, find_pairs(folder, task.name))
     pairs = [(image, label) for image, label in pairs if label] or pairs
     patients = patients_of([image for image, _ in pairs], folder)
     return [
         {"image": str(image), "label": label and str(label), "patient": patient}
         for (image, label), patient in zip(pairs, patients, strict=True)
     ]
+
+
+def _with_submitted(task: Task, folder: Path, pairs: list[tuple[Path, Path | None]]) -> list[tuple[Path, Path | None]]:
+    """The annotation server's labels go by their images' content, since files may have been renamed or replaced."""
+    store = labels_folder(folder, task.name)
+    if not (store / LABELS_MARKER).is_file():
+        return pairs
+    by_name = {image: label for image, label in pairs if not (label and label.is_relative_to(store / FINAL))}
+    submitted = submitted_labels(task, find_inputs(folder, task.reads_series))
+    return [*(by_name | {image: label.path for image, label in submitted.items() if not label.record.doubt}).items()]
 
 
 def _split_by_folder(image: Path, folder: Path) -> str:
