@@ -10,7 +10,6 @@ from pathlib import Path
 from calipers import upstream
 from calipers.apps.store.workspace import archive_address, studies_folder
 from calipers.errors import CalipersError
-from calipers.files import write_bytes
 from calipers.tasks import get_task
 
 
@@ -56,17 +55,10 @@ def serve(
 
 def serve_samples(task_name: str, folder: Path, port: int) -> None:
     """Serve a task's samples from a small archive in `folder`, which also takes the labels and the results."""
-    from calipers.images import find_inputs, image_stem, read_image
-    from calipers.images.dicom_writing import write_mr_series
-    from calipers.samples import sample_folder
+    from calipers.apps.pacs.demo_archive import write_demo_archive
 
     archive = folder.resolve() / task_name / "archive"
-    for path in find_inputs(sample_folder(task_name)):
-        image = read_image(path)
-        if image.format == "dicom":
-            write_bytes(archive / path.name, path.read_bytes())
-        elif image.oriented:
-            write_mr_series(archive / image_stem(path), image.pixels, image.affine)
+    write_demo_archive(get_task(task_name), archive)
     serve(task_name, archive.as_uri(), port=port, workspace=archive.with_name("workspace"))
 
 

@@ -59,5 +59,7 @@ class CalipersApp(MONAILabelApp):
         upstream.let_monai_label_start_jobs()
         upstream.let_monai_label_verify_tokens()
         self.project.open()
-        upstream.replace_monai_label_routes(routes.secured_api(viewer_routes.router, viewer_files.router))
+        # An archive is read with its owner's credentials, which other accounts of this machine must not borrow.
+        api = routes.secured_api(viewer_routes.router, viewer_files.router, owner_only=bool(self.project.archive))
+        upstream.replace_monai_label_routes(api)
         self.project.scores.update()

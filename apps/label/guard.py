@@ -8,6 +8,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from calipers.apps.pacs.accounts import is_own_connection
+
 MAX_UPLOAD_BYTES = 512 * 2**20
 MAX_PARAMETER_BYTES = 2**20
 
@@ -20,9 +22,13 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """Stands before every route. Where users log in, the server may have any address and name."""
+    """Stands before every route. Where users log in, the server may have any address and name.
 
-    def __init__(self, app: ASGIApp, users_log_in: bool) -> None:
+    Where they do not, one that is `owner_only` answers only the account that runs it.
+    """
+
+    def __init__(self, app: ASGIApp, users_log_in: bool, owner_only: bool = False) -> None:
+        self._owner_only = owner_only
         self._app = app
         self._users_log_in = users_log_in
 
@@ -56,6 +62,10 @@ class Guard:
         if not self._users_log_in:
             if not all(end and is_loopback(end[0]) for end in (scope.get("server"), scope.get("client"))):
                 return HTTPException(403, "without authentication, this server answers only its own machine")
+            if self._owner_only and not is_own_connection(scope["client"], scope["server"]):
+                return HTTPException(
+                    403, "without authentication, this server answers only the account that started it"
+                )
             # A page whose name was pointed at 127.0.0.1 is same-origin, and shows only in Host.
             if not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
                 return HTTPException(403, "the Host header must be localhost or 127.0.0.1")

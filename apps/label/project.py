@@ -18,8 +18,11 @@ from calipers.apps.label.scoring import UncertaintyScores
 from calipers.apps.label.strategies import Leases, strategies
 from calipers.apps.pacs.archive import Archive
 from calipers.apps.pacs.archive_studies import ArchiveStudies
-from calipers.apps.pacs.dicom_results import Outbox
 from calipers.apps.pacs.folder_archive import FolderArchive
+from calipers.apps.pacs.outbox import Outbox
+from calipers.apps.pacs.proxy import Proxy
+from calipers.apps.pacs.stored_results import StoredResults
+from calipers.apps.pacs.web_archive import WebArchive
 from calipers.apps.store.exam_facts import ExamFacts
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.measurements import LabelMeasurements
@@ -51,9 +54,9 @@ class Project:
         self.name = f"Calipers {task.name}"
         self.workspace = workspace = Workspace.of(studies, task.name, conf.get("workspace"))
         calibrate, calibration_key = _calibration(conf, workspace.studies)
-        self.archive = None
+        self.archive: Archive | None = None
         if address := archive_address(studies):
-            self.archive = FolderArchive(address) if address.startswith("file:") else Archive(address)
+            self.archive = FolderArchive(address) if address.startswith("file:") else WebArchive(address)
             self.studies: Studies = ArchiveStudies(workspace, task, calibrate, self.archive)
         else:
             self.studies = Studies(workspace, task, calibrate)
@@ -64,7 +67,11 @@ class Project:
         self.measurements = LabelMeasurements(
             self.default_model, self.studies, self.labels, self._facts, calibration_key, workspace.state / "figures"
         )
-        self.outbox = self.archive and Outbox(self.archive, self.studies, self.measurements, workspace.state)
+        self.outbox = self.proxy = self.stored_results = None
+        if self.archive and isinstance(self.studies, ArchiveStudies):
+            self.outbox = Outbox(self.archive, self.studies, task, self.measurements, workspace.state)
+            self.proxy = Proxy(self.archive, self.studies, task)
+            self.stored_results = StoredResults(self.archive, self.studies, self.proxy)
         self.sessions = Sessions(str(workspace.state / "sessions"))
         self.leases = Leases(workspace.state / "leases.json")
         self.clients = Clients(self.studies, self.labels, self.leases, self.default_model, workspace.state)

@@ -28,7 +28,7 @@ from calipers.apps.label.inference import InferOptions, InferRequest
 from calipers.apps.label.retraining import TrainOptions
 from calipers.apps.label.screens import Screen
 from calipers.apps.label.uploads import received
-from calipers.apps.pacs.archive import ArchiveError
+from calipers.apps.pacs.archive import ArchiveError, UnavailableError
 from calipers.apps.pacs.dicom_results import dicom_results
 from calipers.apps.store.workspace import NotFoundError, ReplacedError, readable
 from calipers.datasets.submitted import FINAL
@@ -63,7 +63,7 @@ class SubmitOptions(ClientOptions):
     options: dict[str, Any] = Field(default_factory=dict)
 
 
-def secured_api(*further: APIRouter) -> ASGIApp:
+def secured_api(*further: APIRouter, owner_only: bool) -> ASGIApp:
     """These routes and the `further` ones, behind the guard."""
     api = FastAPI(openapi_url=None)
     for routes in (router, *further):
@@ -72,7 +72,7 @@ def secured_api(*further: APIRouter) -> ASGIApp:
         api.include_router(login.router)
     for kind in (CalipersError, ValidationError, OSError, Exception):
         api.add_exception_handler(kind, _explain)
-    return Guard(api, users_log_in=settings.MONAI_LABEL_AUTH_ENABLE)
+    return Guard(api, users_log_in=settings.MONAI_LABEL_AUTH_ENABLE, owner_only=owner_only)
 
 
 @router.post("/activelearning/{strategy}")
@@ -217,5 +217,5 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": f"the server cannot use its disk: {error}"}, 507)
     if not isinstance(error, CalipersError):
         return JSONResponse({"detail": f"{type(error).__name__}: {error}. The server's output has more"}, 500)
-    status = {NotFoundError: 404, ReplacedError: 409, ArchiveError: 502}.get(type(error), 400)
+    status = {NotFoundError: 404, ReplacedError: 409, ArchiveError: 502, UnavailableError: 502}.get(type(error), 400)
     return JSONResponse({"detail": readable(str(error))}, status)

@@ -13,7 +13,7 @@ from typing import Any
 from monailabel.interfaces.tasks.strategy import Strategy
 
 from calipers.apps.label.scoring import UncertaintyScores
-from calipers.apps.pacs.archive import ArchiveError
+from calipers.apps.pacs.archive import ArchiveError, UnavailableError
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.studies import REVERSED, ServedCase, Studies
 from calipers.apps.store.workspace import read_cache
@@ -86,7 +86,7 @@ class Ranked(Strategy):
             try:
                 if not self.labels.find(case):  # it may have been submitted while this request waited
                     return self.studies.for_viewer(case)
-            except ArchiveError:
+            except UnavailableError:
                 self.leases.release(case)
                 raise
             except CalipersError as error:

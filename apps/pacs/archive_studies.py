@@ -1,56 +1,64 @@
-"""The cases in a DICOMweb archive. Listing them fetches no pixels; an image is fetched when it is first needed."""
+"""The cases in an archive. Listing them fetches no pixels; an image is fetched when it is first needed."""
 
+import logging
 import random
-import re
 import shutil
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from calipers.apps.pacs.archive import Archive, ArchiveError
+from calipers.apps.pacs.archive import Archive, ArchiveError, UnavailableError
+from calipers.apps.pacs.attributes import INSTANCE, INSTANCES_IN_STUDY, PLAIN_UID, Attributes, count_in, first_value
+from calipers.apps.pacs.scope import Listed, Scope
+from calipers.apps.pacs.web_archive import MAX_MATCHES, too_many
 from calipers.apps.store.studies import ServedCase, Studies
-from calipers.apps.store.workspace import NotFoundError, Workspace, read_cache
+from calipers.apps.store.workspace import NotFoundError, Workspace, digest, read_cache
 from calipers.core.task import Task
 from calipers.errors import CalipersError
-from calipers.files import replacing, write_json
+from calipers.files import write_bytes, write_json
 from calipers.images import Image
 
-_STUDY, _SERIES, _INSTANCE, _MODALITY, _INSTANCE_COUNT = "0020000D", "0020000E", "00080018", "00080060", "00201209"
-# A UID names a file here. Some archives hold UIDs with letters, which the standard forbids.
-_PLAIN_UID = re.compile(r"[0-9A-Za-z][0-9A-Za-z._-]{0,119}")
+logger = logging.getLogger(__name__)
+
+_REQUESTS_AT_ONCE = 8
 _LISTING_SHARE_OF_TIME = 0.1
 _UNASKED_LISTING_SECONDS = 30.0
-_CANDIDATES = {"instances": 20, "series": 3}
+_CANDIDATE_SERIES, _CANDIDATE_INSTANCES = 3, 20
 _CANDIDATES_SECONDS = 3.0
 
 
-class _Listed(NamedTuple):
-    study: str
-    series: str
-    instance_count: int  # 0 if the archive does not say
-
-
 class ArchiveStudies(Studies):
-    """A case is an ultrasound instance, or a series where the task reads series. Its id is that one's UID."""
+    """A case is an ultrasound instance, or a series where the task reads series. Its id is that one's UID.
+
+    One that has been fetched stays a case when it leaves the archive or the filter, so that its label is kept.
+
+    Attributes:
+        in_scope: By UID, the studies that the archive last listed with cases, as it described them.
+    """
 
     def __init__(self, workspace: Workspace, task: Task, calibrate: Callable[[Image], Image], archive: Archive) -> None:
-        self._archive, self._listing_path = archive, workspace.state / "archive.json"
-        self._level, self._key = ("series", _SERIES) if task.reads_series else ("instances", _INSTANCE)
-        self._entries = {uid: _Listed(*entry) for uid, entry in read_cache(self._listing_path).items()}
+        self._archive, self._scope = archive, Scope(archive, task)
+        self._entries_path = workspace.state / "archive.json"
+        self._entries = {uid: Listed(*entry) for uid, entry in read_cache(self._entries_path).items()}
+        # By study, its number of instances when it was last looked into, and its cases then.
+        self._seen_path = workspace.state / f"archive-{digest(self._scope.filters)}.json"
+        self._seen: dict[str, tuple[int, dict[str, Listed]]] = {
+            study: (count, {uid: Listed(*entry) for uid, entry in cases.items()})
+            for study, (count, cases) in read_cache(self._seen_path).items()
+        }
+        self.in_scope: dict[str, Attributes] = {}
         self._fetching: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._listing_seconds = 0.0
         super().__init__(workspace, task, calibrate)
         self._scanned_at = -_UNASKED_LISTING_SECONDS
 
     def case(self, case_id: str) -> ServedCase:
-        if case_id not in self._present and _PLAIN_UID.fullmatch(case_id):
-            found = self._search({self._key: case_id})
-            with self._lock:
-                self._take_in(self._entries | found)
+        if case_id not in self._present and PLAIN_UID.fullmatch(case_id):
+            self._list()
         if case := self._present.get(case_id):
             return case
         raise NotFoundError(f"the archive has no {self._task.modality} case {case_id[:200]!r}")
@@ -62,14 +70,23 @@ class ArchiveStudies(Studies):
             if (started := time.monotonic()) - self._scanned_at < pause:
                 return
             try:
-                listed = self._search({})
+                self._list()
             except CalipersError as error:
                 self.fault, self._listing_seconds = str(error), 0.0
             else:
-                fetched = {uid: entry for uid, entry in self._entries.items() if self._present[uid].path.exists()}
-                self._take_in(fetched | listed)
                 self.fault, self._listing_seconds = "", time.monotonic() - started
             self._scanned_at = time.monotonic()
+
+    def listed_in(self, study: str, now: bool = False) -> Mapping[str, Listed]:
+        """A study's cases in scope. The archive is asked about it if it is new to us, or with `now`."""
+        if (now or study not in self.in_scope) and PLAIN_UID.fullmatch(study):
+            self._list(study)
+        return self._seen.get(study, (0, {}))[1] if study in self.in_scope else {}
+
+    def in_study_of(self, case: ServedCase) -> list[ServedCase]:
+        """The cases of its exam, itself included."""
+        study, present = self._entries[case.id].study, self._present
+        return [present[uid] for uid, entry in self._entries.items() if entry.study == study and uid in present]
 
     def add(self, case_id: str, file: Path) -> ServedCase:
         raise CalipersError("this server's images come from an archive; store the image there")
@@ -79,14 +96,17 @@ class ArchiveStudies(Studies):
         uids = {"StudyInstanceUID": entry.study, "SeriesInstanceUID": entry.series}
         return uids if self._task.reads_series else uids | {"SOPInstanceUID": case.id}
 
+    def title(self, case: ServedCase) -> str:
+        return self._entries[case.id].title or case.id
+
     def fetch_candidates(self, cases: Sequence[ServedCase]) -> None:
         """Ranking a whole archive would mean fetching it, so a few cases drawn at random are kept at hand."""
         absent = [case for case in cases if not case.path.exists()]
-        wanted = max(0, _CANDIDATES[self._level] - len(cases) + len(absent))
+        kept = _CANDIDATE_SERIES if self._task.reads_series else _CANDIDATE_INSTANCES
         deadline = time.monotonic() + _CANDIDATES_SECONDS
-        for case in random.sample(absent, min(wanted, len(absent))):
+        for case in random.sample(absent, min(max(0, kept - len(cases) + len(absent)), len(absent))):
             if time.monotonic() < deadline:
-                with suppress(NotFoundError):
+                with suppress(CalipersError):
                     self._fetch(case)
 
     def _fetch(self, case: ServedCase) -> None:
@@ -95,47 +115,71 @@ class ArchiveStudies(Studies):
         with self._fetching[case.id]:
             if case.path.exists() and not self._has_grown(case, entry):
                 return
-            instance = None if self._task.reads_series else case.id
-            datasets = self._archive.retrieve(entry.study, entry.series, instance)
-            if not datasets or len(datasets) < entry.instance_count:
-                raise NotFoundError(
-                    f"the archive sent {len(datasets)} of {entry.instance_count} instances of {case.id}"
-                )
+            uids = self._instances(entry) if self._task.reads_series else [case.id]
             if entry.instance_count == 1:
-                with replacing(case.path) as partial:
-                    datasets[0].save_as(partial)
+                write_bytes(case.path, self._archive.retrieve(entry.study, entry.series, uids[0]))
                 return
             partial = self.folder / f".{case.id}"
-            for stale in (partial, case.path):
-                shutil.rmtree(stale, ignore_errors=True)
+            shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
-            for number, dataset in enumerate(datasets, start=1):
-                dataset.save_as(partial / f"{number}.dcm")
+
+            def fetch(number: int, uid: str) -> None:
+                (partial / f"{number}.dcm").write_bytes(self._archive.retrieve(entry.study, entry.series, uid))
+
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                list(pool.map(fetch, range(1, len(uids) + 1), uids))
+            shutil.rmtree(case.path, ignore_errors=True)
             partial.rename(case.path)
 
-    def _has_grown(self, case: ServedCase, entry: _Listed) -> bool:
+    def _instances(self, entry: Listed) -> list[str]:
+        uids = sorted(first_value(each, INSTANCE) for each in self._archive.search(entry.study, entry.series))
+        if len(uids) < max(1, entry.instance_count) or not all(map(PLAIN_UID.fullmatch, uids)):
+            raise NotFoundError(f"the archive does not list all {entry.instance_count} instances of {entry.series}")
+        return uids
+
+    def _has_grown(self, case: ServedCase, entry: Listed) -> bool:
         """A series may be opened while it is still arriving. Once labelled, it stays as the label knows it."""
         grown = case.path.is_dir() and len([*case.path.iterdir()]) < entry.instance_count
         return grown and not any(self._workspace.labels.glob(f"*/{case.id}.nii.gz"))
 
-    def _search(self, filters: dict[str, str]) -> dict[str, _Listed]:
-        modality, entries = self._task.modality, {}
-        tags = self._key, _STUDY, _SERIES, _MODALITY, _INSTANCE_COUNT
-        try:
-            matches = self._archive.search(self._level, {"Modality": modality, **filters}, self._key, tags)
-        except NotFoundError as error:
-            raise ArchiveError(f"{self._archive.url} is no DICOMweb address; those often end in /dicom-web") from error
-        for match in matches:
-            uid, study, series = match[self._key], match[_STUDY], match[_SERIES]
-            count = match[_INSTANCE_COUNT] if self._task.reads_series else "1"
-            # An archive may pass over a filter that it does not support.
-            if all(map(_PLAIN_UID.fullmatch, (uid, study, series))) and match[_MODALITY] in (modality, ""):
-                entries[uid] = _Listed(study, series, int(count) if count.isdigit() else 0)
-        return entries
+    def _list(self, only_study: str = "") -> None:
+        """List the studies, or one, and look into those whose number of instances has changed or is not told."""
+        with self._lock:
+            try:
+                studies = self._scope.studies(only_study)
+            except NotFoundError as error:
+                raise ArchiveError(
+                    f"{self._archive.url} is no DICOMweb address; those often end in /dicom-web"
+                ) from error
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                seen = dict(zip(studies, pool.map(self._look_into, studies, studies.values()), strict=True))
+            if only_study:
+                seen = {uid: each for uid, each in self._seen.items() if uid != only_study} | seen
+                studies = {uid: each for uid, each in self.in_scope.items() if uid != only_study} | studies
+            if sum(len(cases) for _, cases in seen.values()) > MAX_MATCHES:
+                raise too_many("cases")
+            if seen != self._seen:
+                write_json(self._seen_path, seen)
+            self._seen, self.in_scope = seen, {uid: study for uid, study in studies.items() if seen[uid][1]}
+            self._take_in({uid: entry for _, cases in seen.values() for uid, entry in cases.items()})
 
-    def _take_in(self, entries: dict[str, _Listed]) -> None:
+    def _look_into(self, uid: str, study: Attributes) -> tuple[int, dict[str, Listed]]:
+        count, (earlier_count, earlier_cases) = count_in(study, INSTANCES_IN_STUDY), self._seen.get(uid, (0, {}))
+        if count and count == earlier_count:
+            return count, earlier_cases
+        try:
+            return count, self._scope.cases(study)
+        except UnavailableError:
+            raise
+        except (ArchiveError, NotFoundError) as error:  # one study's fault costs only its own cases
+            logger.warning("The study %s cannot be listed: %s", uid, error)
+            return 0, earlier_cases
+
+    def _take_in(self, listed: dict[str, Listed]) -> None:
+        gone = {uid: entry for uid, entry in self._entries.items() if uid not in listed}
+        entries = {uid: entry for uid, entry in gone.items() if self._present[uid].path.exists()} | listed
         if entries != self._entries or not self._index_path.exists():
-            write_json(self._listing_path, entries)
+            write_json(self._entries_path, entries)
             self._entries = entries
             self._publish(changed=not self._index_path.exists())
 

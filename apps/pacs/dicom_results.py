@@ -1,97 +1,84 @@
-"""Submitted labels as DICOM, and their way to the archive."""
+"""Submitted labels as DICOM: a segmentation and a report for each, and a report for their exam."""
 
-import logging
-import shutil
-import threading
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-import pydicom
 from pydicom import Dataset
 
-from calipers.apps.pacs.archive import Archive, ArchiveError
 from calipers.apps.store.measurements import LabelMeasurements, MeasuredLabel
-from calipers.apps.store.studies import ServedCase, Studies
+from calipers.apps.store.studies import ServedCase
+from calipers.batch.exam_facts import agreed_facts, header_facts
+from calipers.core.exam import Exam, ExamFile, ExamResult
+from calipers.core.task import Task
 from calipers.errors import CalipersError
-from calipers.outputs.dicom_common import Author, save_instance
+from calipers.images.dicom_sources import source_instances
+from calipers.outputs.dicom_common import Author
 from calipers.outputs.dicom_seg import segmentation
-from calipers.outputs.dicom_sr import measurement_report
+from calipers.outputs.dicom_sr import ExamSource, measurement_report
 
-logger = logging.getLogger(__name__)
-
-KINDS = ("seg", "sr")
+_LEAST_IMAGES = 2  # one image's report says all that its exam's would
 
 
 def dicom_results(
     label: MeasuredLabel, credit: Mapping[str, str], replaces: Dataset | None = None
 ) -> dict[str, Dataset]:
-    """A label's "seg" and "sr". An empty label has neither, and one that cannot be measured no "sr"."""
+    """A label's "seg" and "sr", which succeed the report `replaces`. An empty label has neither."""
     task, image, mask, result = label
     if not mask.any():
         return {}
     author = Author(credit.get("model", ""), credit.get("weights", ""), by_person=True)
-    objects = {"seg": segmentation(task, image, result, mask, author)}
-    if result.measured:
-        objects["sr"] = measurement_report(task, image, result, author, replaces)
-    return objects
+    segments = segmentation(task, image, result, mask, author, revision=replaces.SOPInstanceUID if replaces else "")
+    return {"seg": segments, "sr": measurement_report(task, image, result, author, replaces, segments)}
 
 
-class Outbox:
-    """A case has a folder in outbox/ from its submission until the archive has its results, and then in sent/.
+class _Member(NamedTuple):
+    """What an exam needs of a label, for as long as the label has that `key`."""
 
-    The results are kept for as long as the label's figures hold, so sending them again never duplicates them.
-    """
+    key: str
+    file: ExamFile
+    facts: Mapping[str, Any]
+    patient: str = ""
 
-    def __init__(self, archive: Archive, studies: Studies, measurements: LabelMeasurements, state: Path) -> None:
-        self._archive, self._studies, self._measurements = archive, studies, measurements
-        self._waiting, self._sent = state / "outbox", state / "sent"
-        self._lock = threading.Lock()
 
-    def unsent(self) -> list[str]:
-        return sorted(folder.name for folder in self._waiting.glob("*"))
+class LabelledExams:
+    """A study's exam, from those of its cases that have a final label."""
 
-    def send(self, case: ServedCase) -> list[str]:
-        """Store a case's label in the archive, and return the kinds that were stored."""
-        with self._lock:
-            try:
-                return self._send(case, self._waiting / case.id)
-            except Exception as error:  # whatever it was, the annotator must hear that the label is safe
-                if not isinstance(error, (CalipersError, OSError)):
-                    logger.exception("Exporting %s failed", case.id)
-                raise ArchiveError(
-                    f"the label is saved and will be trained on, but it is not in the archive: {error}. "
-                    "Submit again to send it; it also goes with the next label that gets through"
-                ) from error
+    def __init__(self, task: Task, measurements: LabelMeasurements) -> None:
+        self._task, self._measurements = task, measurements
+        self._members: dict[str, _Member] = {}
 
-    def send_unsent(self) -> dict[str, str]:
-        """Try those that wait. Returns why each that still waits does."""
-        faults = {}
-        for case_id in self.unsent():
-            try:
-                self.send(self._studies.case(case_id))
-            except CalipersError as error:
-                faults[case_id] = str(error.__cause__ or error)
-        return faults
+    def measure(self, cases: Sequence[ServedCase]) -> tuple[ExamResult, list[ExamSource]] | None:
+        """The result, and the images that it came from. None if they are too few, or of several patients."""
+        keys = {case: key for case in sorted(cases, key=lambda case: case.id) if (key := self._measurements.key(case))}
+        members = [self._member(case, key) for case, key in keys.items()] if len(keys) >= _LEAST_IMAGES else []
+        patients = [member.patient for member in members if member.file.result.measured]
+        if len(patients) < _LEAST_IMAGES or len(set(patients)) > 1:
+            return None
+        facts, doubts = agreed_facts(self._task.exam_rule.facts, [member.facts for member in members])
+        exam = Exam("", [member.file for member in members], **facts)
+        result, paths = self._task.exam_rule.measure(exam).doubted(*doubts), {case.id: case.path for case in keys}
+        used = exam.results_behind(result)
+        return result, [ExamSource(each, source_instances(paths[each.file]), by_person=True) for each in used]
 
-    def _send(self, case: ServedCase, folder: Path) -> list[str]:
-        folder.mkdir(parents=True, exist_ok=True)
-        key, sent = self._measurements.key(case), self._sent / case.id
-        if key is None:  # the label was removed meanwhile
-            shutil.rmtree(folder)
-            return []
-        made_from = folder / f"label-{key}"
-        if not made_from.exists():
-            for stale in folder.iterdir():
-                stale.unlink()
-            replaces = pydicom.dcmread(sent / "sr.dcm") if (sent / "sr.dcm").exists() else None
-            results = dicom_results(self._measurements.measured(case), self._measurements.of(case), replaces)
-            for kind, dataset in results.items():
-                save_instance(dataset, folder / f"{kind}.dcm")
-            made_from.touch()
-        kinds = [kind for kind in KINDS if (folder / f"{kind}.dcm").exists()]
-        for kind in kinds:
-            self._archive.store(pydicom.dcmread(folder / f"{kind}.dcm"))
-        self._sent.mkdir(exist_ok=True)
-        shutil.rmtree(sent, ignore_errors=True)
-        folder.rename(sent)
-        return kinds
+    def _member(self, case: ServedCase, key: str) -> _Member:
+        if (kept := self._members.get(case.id)) and kept.key == key:
+            return kept
+        task, rule = self._task, self._task.exam_rule
+        try:
+            label = self._measurements.measured(case)
+        except CalipersError as error:  # the exam is then for review, and says why
+            return _Member(key, ExamFile(task.result(status="error", reason=str(error), file=case.id)), {})
+        facts, view = header_facts(label.image.study), ""
+        facts |= {name: value for name in rule.facts if (value := getattr(label.result, name, None)) is not None}
+        if rule.name_view:
+            with suppress(CalipersError):  # a header may name a view that the task does not measure
+                view = rule.name_view(facts.get("view", ""))
+        credit = {name: self._measurements.of(case).get(name, "") for name in ("model", "weights")}
+        row = task.result(**label.result.values(["status", "reason", *task.columns]), **credit)  # without its mask
+        file = rule.file(label.result, view)._replace(
+            result=replace(row, file=case.id, calibration=label.result.calibration)
+        )
+        self._members[case.id] = _Member(key, file, facts, label.image.patient)
+        return self._members[case.id]

@@ -218,6 +218,10 @@ class Studies:
         """Where a viewer finds the case in an archive."""
         return {}
 
+    def title(self, case: ServedCase) -> str:
+        """What a list of cases calls it."""
+        return case.id
+
     def fetch_candidates(self, cases: Sequence[ServedCase]) -> None:
         """Put some of these cases on the disk, where they can be ranked."""
 

@@ -68,10 +68,12 @@ def archive_address(studies: str | Path) -> str | None:
     text = str(studies).strip()
     if not re.match(r"(https?|file):/", text, re.IGNORECASE):
         return None
+    if text.lower().startswith("file:"):  # a folder's name may hold a # or a ?
+        return "file://" + text[len("file:") :].removeprefix("//").rstrip("/")
     parts = urlsplit(text)
     if "@" in parts.netloc or parts.query:  # either may hold a secret, so the message does not repeat the address
         raise CalipersError(f"the archive's address cannot hold a password or a query; set {CREDENTIALS}")
-    if parts.scheme != "file" and not parts.hostname:
+    if not parts.hostname:
         raise CalipersError(f"{text} names no host; an address looks like http://127.0.0.1:8042/dicom-web")
     return parts.geturl().rstrip("/")
 

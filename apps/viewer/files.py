@@ -9,9 +9,9 @@ from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 
 from calipers.apps.label.access import USER, current_project
-from calipers.apps.pacs.archive import PROXY_PATH, Archive
+from calipers.apps.pacs.archive import PROXY_PATH
+from calipers.apps.pacs.proxy import Proxy
 from calipers.apps.store.workspace import NotFoundError
-from calipers.apps.viewer.palettes import grey_frame, grey_metadata
 
 _BUILD = Path(monailabel.__path__[0], "endpoints", "static", "ohif").resolve()
 _MODE = Path(__file__).with_name("ohif").resolve()
@@ -21,13 +21,6 @@ _THIRD_PARTIES = re.compile(
     r"|<script [^>]*service-worker[^>]*></script>"
 )
 _PAGE_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
-# What an archive holds may be a page or a script, and must not run as ours or stay in the browser's cache.
-_ARCHIVE_HEADERS = {
-    "Content-Security-Policy": "sandbox",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
-_READING_PATH = re.compile(r"(studies|series|instances)(/[0-9A-Za-z][0-9A-Za-z.,_-]*)*")
 
 router = APIRouter(dependencies=[USER])
 
@@ -48,7 +41,7 @@ def configuration() -> Response:
 @router.get("/ohif/{path:path}")
 def viewer_file(path: str) -> Response:
     """Any other address is one of the viewer's own pages."""
-    _archive()
+    _proxy()
     folder = _MODE if path.startswith("mode/") else _BUILD
     file = (folder / path.removeprefix("mode/").replace("\0", "")).resolve()
     if file == _BUILD / "app.bundle.css":
@@ -62,17 +55,10 @@ def viewer_file(path: str) -> Response:
 @router.get(PROXY_PATH + "/{path:path}")
 def read_archive(path: str, request: Request) -> Response:
     """MONAI Label's own proxy drops the query, so the viewer would list every patient's studies."""
-    if not _READING_PATH.fullmatch(path):
-        raise NotFoundError("only searches and retrievals are passed on to the archive")
-    project, accept = current_project(), request.headers.get("accept", "*/*")
-    answer = grey_frame(path, project.studies) or _archive().forward(path, request.url.query, accept)
-    if path.endswith("/metadata"):
-        answer = grey_metadata(answer, project.task.modality)
-    answer.headers.update(_ARCHIVE_HEADERS)
-    return answer
+    return _proxy().answer(path, request.url.query, request.headers.get("accept", "*/*"))
 
 
-def _archive() -> Archive:
-    if archive := current_project().archive:
-        return archive
+def _proxy() -> Proxy:
+    if proxy := current_project().proxy:
+        return proxy
     raise NotFoundError("OHIF needs an archive: give --studies a DICOMweb address, or try calipers demo")

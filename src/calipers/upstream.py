@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import io
-import logging
 import os
 import sys
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -73,43 +71,6 @@ def remove_expired_sessions(sessions: Any) -> None:
     """MONAI Label 0.8.5 trips over a session that another request is still writing. The next call tidies up."""
     with contextlib.suppress(AttributeError):
         sessions.remove_expired()
-
-
-def check_answer_to_store(answer: Any, **options: Any) -> None:
-    """A `requests` hook. dicomweb-client takes the answer for a success unless it knows its type, to the letter."""
-    if answer.request.method == "POST" and answer.ok and answer.content:
-        kind = answer.headers.get("Content-Type", "").partition(";")[0].lower()
-        if not kind.endswith(("json", "xml")):
-            raise ValueError(kind)
-        answer.headers["Content-Type"] = kind
-
-
-class DicomFolderClient:
-    """dicomweb-client's client for a folder, on a thread of its own: its index works only on the one that made it."""
-
-    def __init__(self, folder: Path) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
-        from dicomweb_client import DICOMfileClient
-
-        class SendingAsStored(DICOMfileClient):
-            def _check_media_types_for_instance_frames(self, *request: Any) -> None:
-                """Its own check fails on the transfer syntaxes that it does not list, such as implicit VR and RLE."""
-
-        # It warns of each filter that it passes over, and OHIF sends several with every search.
-        logging.getLogger("dicomweb_client.file").setLevel(logging.ERROR)
-        self._client = cache(partial(SendingAsStored, f"file://{folder}", in_memory=True))
-        self._thread = ThreadPoolExecutor(1)
-
-    def __getattr__(self, method: str) -> Any:
-        def call(*arguments: Any, **options: Any) -> Any:
-            return self._thread.submit(lambda: getattr(self._client(), method)(*arguments, **options)).result()
-
-        return call
-
-    def transfer_syntax(self, *uids: str) -> str:
-        """An instance's, by its three UIDs. The client sends frames as they are stored, and does not say how."""
-        return self._thread.submit(lambda: self._client()._db_manager.get_instance_info(*uids)[1]).result()
 
 
 def is_monai_label_request(data: Mapping[Any, Any]) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 import orthanc
 import pydicom
 import pytest
+from archived import socket_of_another_account
 from dicom_readers import report_groups, stacked
 from label_server import assert_trains, refused, running, voxels
 from pydicom import uid
@@ -77,14 +78,14 @@ def test_only_the_tasks_modality_is_listed_and_no_pixels_are_fetched(server):
     assert server.workspace.stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("page_size", [7, 64, 1000])
+@pytest.mark.parametrize("page_size", [7, 63, 200])
 def test_a_long_list_is_read_in_pages(archive, monkeypatch, page_size):
-    from calipers.apps.pacs import archive as module
+    from calipers.apps.pacs import web_archive as module
 
     monkeypatch.setattr(os, "environ", orthanc.CREDENTIALS)
     monkeypatch.setattr(module, "_PAGE_SIZE", page_size)
-    matches = module.Archive(archive.url).search("instances", {"Modality": "US"}, "00080018", ["00080018"])
-    assert len(matches) == FILLER_COUNT + len(SPACINGS_MM)
+    matches = module.WebArchive(archive.url).search(filters={"00080061": "US"})
+    assert len(matches) == FILLER_COUNT + len(SPACINGS_MM) - 1
 
 
 def test_stills_of_one_series_keep_their_own_calibrations(server):
@@ -104,6 +105,14 @@ def test_a_correction_names_the_report_that_it_replaces(server, archive):
     downloaded = server.request("GET", "/datastore/label/dicom", params={"label": "1.2.3.3"}).content
     for seg in (results_of(archive, "1.2.3.3", "SEG")[-1], pydicom.dcmread(io.BytesIO(downloaded))):
         np.testing.assert_array_equal(stacked(seg, [("1.2.3.3", None)]), np.roll(mask, 9, axis=2))
+
+
+def test_submitting_again_stores_nothing_and_a_second_picture_makes_an_exam(server, archive):
+    stored = [submit_prediction(server, case_id)[1]["stored"] for case_id in ("1.2.3.1", "1.2.3.1", "1.2.3.2")]
+    assert stored == [["seg", "sr"], [], ["seg", "sr", "exam"]]
+    *_, exam = reports = results_of(archive, "1.2.9", "SR")
+    assert (len(reports), exam.SeriesDescription) == (3, "Calipers fetal-head exam (review)")
+    assert "its pictures disagree" in report_groups(exam)[0]["Comment"]
 
 
 def test_a_label_outlasts_an_archive_that_is_down_and_a_restart(server, archive):
@@ -169,6 +178,15 @@ def test_the_viewer_may_search_and_read_but_nothing_else(server):
     linked = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
     statuses = [server.request("GET", path, headers=linked).status_code for path in ("/ohif/", "/proxy/dicom/studies")]
     assert statuses == [200, 403]
+
+
+@pytest.mark.parametrize("path", ["/proxy/dicom/studies", "/datastore/image?image=1.2.3.1"])
+def test_another_account_of_this_machine_is_refused(server, path):
+    with socket_of_another_account() as connection:
+        connection.connect(("127.0.0.1", server.port))
+        connection.sendall(f"GET {path} HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n".encode())
+        answer = connection.makefile().read()
+    assert (answer.split()[1], "only the account that started it" in answer) == ("403", True)
 
 
 def test_a_palette_image_reaches_the_viewer_in_grey(server, archive, tmp_path):

@@ -60,7 +60,7 @@ def read_grey_frames(dataset: Dataset, path: Path) -> Image:
     if keyword is None:
         raise CalipersError("the DICOM file is truncated, or holds no pixel data")
 
-    is_video = _transfer_syntax(dataset) in uid.MPEGTransferSyntaxes
+    is_video = transfer_syntax(dataset) in uid.MPEGTransferSyntaxes
     with _pixel_source(dataset, keyword, path) as source:
         image = _video(source, count) if is_video else Image(_frames(dataset, keyword, source))
     if image.pixels.shape[1:] != shape:
@@ -75,7 +75,7 @@ def storage_class(dataset: Dataset) -> str:
     return uid.UID(tags.text(dataset, "SOPClassUID") or tags.text(meta, "MediaStorageSOPClassUID")).name
 
 
-def _transfer_syntax(dataset: Dataset) -> uid.UID:
+def transfer_syntax(dataset: Dataset) -> uid.UID:
     if declared := tags.text(dataset.file_meta, "TransferSyntaxUID"):
         return uid.UID(declared)
     implicit, little_endian = dataset.original_encoding
@@ -91,7 +91,7 @@ def _pixel_source(dataset: Dataset, keyword: str, path: Path) -> Iterator[Binary
     if not isinstance(element, RawDataElement):
         yield io.BytesIO(element.value)
         return
-    on_disk = element.value is None and _transfer_syntax(dataset) != uid.DeflatedExplicitVRLittleEndian
+    on_disk = element.value is None and transfer_syntax(dataset) != uid.DeflatedExplicitVRLittleEndian
     present = path.stat().st_size - element.value_tell if on_disk else len(dataset[keyword].value or b"")
     if element.length != _UNDEFINED_LENGTH and present < element.length:
         raise CalipersError("the DICOM file is truncated: its pixel data ends early")
@@ -117,7 +117,7 @@ def _video(source: BinaryIO, count: int) -> Image:
 
 def _frames(dataset: Dataset, keyword: str, source: BinaryIO) -> np.ndarray:
     """Every frame that the data holds, since anonymisers drop or reset NumberOfFrames."""
-    syntax, listed = _transfer_syntax(dataset), tags.frame_count(dataset)
+    syntax, listed = transfer_syntax(dataset), tags.frame_count(dataset)
     if syntax == uid.RLELossless:
         count = max(listed, parse_fragments(source)[0] - 1)  # a table of offsets, and then a fragment a frame
         frames = _grey_frames(dataset, keyword, [source], count)
@@ -164,7 +164,7 @@ def _joined(source: BinaryIO, position: int, fragment_count: int) -> bytes:
 
 
 def _decompressed(dataset: Dataset, keyword: str, frames: Iterator[bytes], count: int) -> Iterator[np.ndarray]:
-    syntax, colour = _transfer_syntax(dataset), tags.text(dataset, "PhotometricInterpretation")
+    syntax, colour = transfer_syntax(dataset), tags.text(dataset, "PhotometricInterpretation")
     if syntax != uid.JPEGBaseline8Bit or colour == "RGB":
         is_colour = tags.number(dataset, "SamplesPerPixel") > 1
         yield from _grey_frames(dataset, keyword, (encapsulate([_checked(frame, is_colour)]) for frame in frames), 1)
@@ -189,7 +189,7 @@ def _checked(frame: bytes, colour: bool) -> bytes:
 def _grey_frames(
     dataset: Dataset, keyword: str, sources: Iterable[bytes | BinaryIO], frames_each: int
 ) -> Iterator[np.ndarray]:
-    syntax = _transfer_syntax(dataset)
+    syntax = transfer_syntax(dataset)
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError as error:
@@ -244,7 +244,7 @@ def _grey_palette(dataset: Dataset, index_type: np.dtype) -> np.ndarray:
     """The 8-bit grey level of every palette index."""
     colours = apply_color_lut(np.arange(np.iinfo(index_type).max + 1, dtype=index_type), dataset)
     if colours.dtype.itemsize == 2 and colours.max() > 255:
-        if _transfer_syntax(dataset) == uid.ExplicitVRBigEndian and "RedPaletteColorLookupTableData" in dataset:
+        if transfer_syntax(dataset) == uid.ExplicitVRBigEndian and "RedPaletteColorLookupTableData" in dataset:
             colours = colours.byteswap()  # pydicom reads a plain palette as little endian
         colours = colours >> 8
     return rgb_to_grey(colours.astype(np.uint8))

@@ -119,6 +119,10 @@ def new_instance(
     }
 
 
+def is_of_an_exam(dataset: Dataset) -> bool:
+    return dataset.get("SeriesNumber") == _SERIES_NUMBERS["exam SR"]
+
+
 def stable_uid(*names: str) -> str:
     return uid.generate_uid(entropy_srcs=[name.encode(errors="replace").decode() for name in (PRODUCT, *names)])
 

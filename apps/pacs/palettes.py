@@ -5,12 +5,13 @@ import re
 
 from starlette.responses import Response
 
-from calipers.apps.pacs.archive import first_value, frame_response
+from calipers.apps.pacs.archive import frame_response
+from calipers.apps.pacs.attributes import INSTANCE, MODALITY, first_value
 from calipers.apps.store.studies import Studies
 from calipers.apps.store.workspace import NotFoundError
 from calipers.images import to_uint8
 
-_INSTANCE, _MODALITY, _PHOTOMETRIC = "00080018", "00080060", "00280004"
+_PHOTOMETRIC = "00280004"
 _EIGHT_BITS = {"00280100": 8, "00280101": 8, "00280102": 7, "00280103": 0}
 _PALETTE_AND_WINDOW = re.compile(r"0028(1[12]..|105[01])")
 _UNCOMPRESSED = "1.2.840.10008.1.2.1"
@@ -24,8 +25,8 @@ def grey_metadata(answer: Response, modality: str) -> Response:
         return answer
     instances = json.loads(bytes(answer.body))
     for tags in instances if isinstance(instances, list) else []:
-        if (first_value(tags, _PHOTOMETRIC), first_value(tags, _MODALITY)) == ("PALETTE COLOR", modality):
-            _declared_grey.add(first_value(tags, _INSTANCE))
+        if (first_value(tags, _PHOTOMETRIC), first_value(tags, MODALITY)) == ("PALETTE COLOR", modality):
+            _declared_grey.add(first_value(tags, INSTANCE))
             for tag in [*filter(_PALETTE_AND_WINDOW.fullmatch, tags)]:
                 del tags[tag]
             tags[_PHOTOMETRIC]["Value"] = ["MONOCHROME2"]
