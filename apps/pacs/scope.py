@@ -24,19 +24,22 @@ from calipers.apps.pacs.attributes import (
     first_value,
     matches,
     tag_of,
+    values,
 )
 from calipers.apps.pacs.web_archive import FILTER_SETTING
 from calipers.core.task import Task
 from calipers.errors import CalipersError
 
 _DATE, _SERIES_NUMBER, _INSTANCE_NUMBER = map(tag_of, ("StudyDate", "SeriesNumber", "InstanceNumber"))
-# Every archive can search by these, for one value or a range of dates. Any other filter is applied here alone.
-_SEARCHABLE = {STUDY, _DATE, *map(tag_of, ("PatientID", "PatientName", "AccessionNumber", "ReferringPhysicianName"))}
+# Every archive can search by these, for one value or a range of dates. Any other filter is applied here alone. So is
+# the modality: when Orthanc 1.10 searches by ModalitiesInStudy, every page after the first is empty.
+_SEARCHABLE = {STUDY, _DATE, *map(tag_of, ("PatientID", "AccessionNumber"))}
 _OF_A_STUDY = re.compile(r"Study|Patient(?!Position|Orientation)|Accession|Referring|IssuerOfPatient|ModalitiesIn")
 _STUDY_FIELDS = {
     *_SEARCHABLE,
     *(MODALITIES, SERIES_IN_STUDY, INSTANCES_IN_STUDY),
-    *map(tag_of, ("StudyDescription", "StudyTime", "StudyID", "PatientSex", "PatientBirthDate")),
+    *map(tag_of, ("StudyDescription", "StudyTime", "StudyID", "ReferringPhysicianName")),
+    *map(tag_of, ("PatientName", "PatientSex", "PatientBirthDate")),
 }
 SERIES_FIELDS = {MODALITY, DESCRIPTION, INSTANCES_IN_SERIES, _SERIES_NUMBER, *map(tag_of, ("SeriesDate", "SeriesTime"))}
 
@@ -62,9 +65,9 @@ class Scope:
     def studies(self, uid: str = "") -> dict[str, Attributes]:
         """Those that may hold cases, or just the one of that UID."""
         sent = {tag: text for tag, text in self._of_study.items() if tag in _SEARCHABLE and _is_plain(text)}
-        sent |= {MODALITIES: self._task.modality, **({STUDY: uid} if uid else {})}
+        sent |= {STUDY: uid} if uid else {}
         found = self._archive.search(filters=sent, fields={*_STUDY_FIELDS, *self._of_study}, expected=bool(uid))
-        passed = {first_value(study, STUDY): study for study in found if matches(study, self._of_study)}
+        passed = {first_value(study, STUDY): study for study in found if self._may_hold_cases(study)}
         return {key: passed[key] for key in sorted(passed) if PLAIN_UID.fullmatch(key) and uid in ("", key)}
 
     def cases(self, study: Attributes) -> dict[str, Listed]:
@@ -77,6 +80,10 @@ class Scope:
             ):
                 cases |= self._in_series(uid, {**study, **series})
         return cases
+
+    def _may_hold_cases(self, study: Attributes) -> bool:
+        modalities = values(study, MODALITIES)
+        return matches(study, self._of_study) and (not modalities or self._task.modality in modalities)
 
     def _in_series(self, study: str, series: Attributes) -> dict[str, Listed]:
         uid, count = first_value(series, SERIES), count_in(series, INSTANCES_IN_SERIES)

@@ -20,6 +20,7 @@ from pydicom import uid
 import calipers
 from calipers.images import read_image
 from calipers.images.dicom_writing import write_mr_series, write_ultrasound
+from calipers.tasks import get_task
 
 MISSING = orthanc.MISSING or dicom_readers.MISSING
 pytestmark = pytest.mark.skipif(bool(MISSING), reason=str(MISSING))
@@ -81,11 +82,12 @@ def test_only_the_tasks_modality_is_listed_and_no_pixels_are_fetched(server):
 @pytest.mark.parametrize("page_size", [7, 63, 200])
 def test_a_long_list_is_read_in_pages(archive, monkeypatch, page_size):
     from calipers.apps.pacs import web_archive as module
+    from calipers.apps.pacs.scope import Scope
 
     monkeypatch.setattr(os, "environ", orthanc.CREDENTIALS)
     monkeypatch.setattr(module, "_PAGE_SIZE", page_size)
-    matches = module.WebArchive(archive.url).search(filters={"00080061": "US"})
-    assert len(matches) == FILLER_COUNT + len(SPACINGS_MM) - 1
+    studies = Scope(module.WebArchive(archive.url), get_task("fetal-head")).studies()
+    assert len(studies) == FILLER_COUNT + len(SPACINGS_MM) - 1
 
 
 def test_stills_of_one_series_keep_their_own_calibrations(server):
