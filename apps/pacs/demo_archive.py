@@ -8,7 +8,7 @@ from calipers.batch.exam_table import read_exam_table
 from calipers.core.task import Task
 from calipers.images import find_inputs, image_stem, read_image
 from calipers.images.dicom_writing import write_mr_series
-from calipers.outputs.dicom_common import long_string, save_instance
+from calipers.outputs.dicom_common import item_of, long_string, save_instance
 from calipers.samples import sample_folder
 
 
@@ -18,7 +18,7 @@ def write_demo_archive(task: Task, folder: Path) -> None:
     inputs, table = find_inputs(samples), samples / "exams.csv"
     groups = read_exam_table(table, task.exam_rule, inputs) if table.exists() else []
     exams = {Path(member.file): group.name for group in groups for member in group.members}
-    studies: dict[str, dict[str, str]] = {}
+    studies: dict[str, pydicom.Dataset] = {}
     for path in inputs:
         image, name = read_image(path), path.relative_to(samples)
         if image.format == "dicom":
@@ -31,7 +31,7 @@ def write_demo_archive(task: Task, folder: Path) -> None:
             exam = _words(exams[path]) if path in exams else _words(name.parent.name) or title
             study = {"StudyInstanceUID": dataset.StudyInstanceUID, "PatientID": dataset.PatientID}
             study |= {"StudyDescription": exam, "PatientName": f"Phantom^{exam.removeprefix('Synthetic ')}"}
-            dataset.update(studies.setdefault(exam if path in exams else dataset.StudyInstanceUID, study))
+            dataset.update(studies.setdefault(exam if path in exams else dataset.StudyInstanceUID, item_of(**study)))
             dataset.SeriesDescription = title
             save_instance(dataset, copy)
 

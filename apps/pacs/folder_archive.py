@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -60,7 +60,7 @@ class FolderArchive(Archive):
         with self._lock:
             if not within or not self._files:
                 self._index(wanted)
-            found = []
+            found: list[Attributes] = []
             for branch in self._below(*within).values():
                 files = _files_in(branch)
                 described = _described(files[0], wanted)
@@ -162,10 +162,10 @@ def _described(file: _File, wanted: Collection[str]) -> dict[str, Any]:
     return {tag: file.known[tag] for tag in wanted if file.known[tag]}
 
 
-def _metadata(path: Path, wanted: Iterable[str] | None = None) -> dict[str, Any]:
+def _metadata(path: Path, wanted: Sequence[str] | None = None) -> dict[str, Any]:
     """A header in DICOM's JSON, without the attributes that are malformed. Empty if the file cannot be read."""
     try:
-        dataset = tags.open_dicom(path, leave_pixels=True, keywords=wanted and [*wanted])
+        dataset = tags.open_dicom(path, leave_pixels=True, keywords=wanted)
         described = {tag_of("AvailableTransferSyntaxUID"): {"vr": "UI", "Value": [_sent_as(dataset)]}}
     except Exception as error:  # pydicom fails in many ways
         logger.warning("%s cannot be read, and is passed over: %s", ascii(path.name), error)

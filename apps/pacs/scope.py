@@ -72,8 +72,8 @@ class Scope:
 
     def cases(self, study: Attributes) -> dict[str, Listed]:
         """One of those studies' cases by their UIDs: its instances, or its series where the task reads series."""
-        uid, cases = first_value(study, STUDY), {}
-        fields = {*SERIES_FIELDS, *self._of_image}
+        uid, fields = first_value(study, STUDY), {*SERIES_FIELDS, *self._of_image}
+        cases: dict[str, Listed] = {}
         for series in self._archive.search(uid, fields=fields, expected=count_in(study, SERIES_IN_STUDY)):
             if first_value(series, MODALITY) == self._task.modality and PLAIN_UID.fullmatch(
                 first_value(series, SERIES)

@@ -30,7 +30,7 @@ class Agreement(NamedTuple):
         icc: ICC(2,1); not a number if no measurement differs from another.
     """
 
-    count: int
+    case_count: int
     bias: Estimate
     sd: float
     lower_limit: Estimate
@@ -54,7 +54,7 @@ def agreement(first: ArrayLike, second: ArrayLike) -> Agreement:
     bias, sd, t = float(differences.mean()), float(differences.std(ddof=1)), float(stdtrit(count - 1, _UPPER_TAIL))
     limit_error = sd * (1 / count + LIMIT_SDS**2 / (2 * (count - 1))) ** 0.5
     return Agreement(
-        count=count,
+        case_count=count,
         bias=_around(bias, t * sd / count**0.5),
         sd=sd,
         lower_limit=_around(bias - LIMIT_SDS * sd, t * limit_error),

@@ -70,7 +70,7 @@ def _agreements(pairs: Sequence[Pair]) -> dict[str, Agreement]:
 
 
 def _row(name: str, cases: str, found: Agreement, pairs: Sequence[Pair]) -> dict[str, Any]:
-    row: dict[str, Any] = {"column": name, "cases": cases, "count": found.count, "left_out": len(pairs) - found.count}
+    row: dict[str, Any] = {"column": name, "cases": cases, "left_out": len(pairs) - found.case_count}
     for key, value in found._asdict().items():
         is_estimate = isinstance(value, Estimate)
         row |= dict(zip((key, f"{key}_low", f"{key}_high"), value, strict=True)) if is_estimate else {key: value}
@@ -92,7 +92,7 @@ def _summary(pairing: Pairing, found: Mapping[str, Mapping[str, Agreement]]) -> 
             digits = _decimals(each.sd)
             limits = f"{each.lower_limit.value:.{digits}f} to {each.upper_limit.value:.{digits}f}"
             lines.append(
-                f"  {cases} {each.count}: bias {_text(each.bias, digits)}, limits of agreement {limits}, "
+                f"  {cases} {each.case_count}: bias {_text(each.bias, digits)}, limits of agreement {limits}, "
                 f"ICC {_text(each.icc, 4)}"
             )
     if unmatched := pairing.unmatched:

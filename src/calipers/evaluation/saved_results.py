@@ -77,7 +77,7 @@ class SavedTable:
 
     @cached_property
     def _by_end(self) -> dict[tuple[str, ...], list[Row]]:
-        rows = defaultdict(list)
+        rows: dict[tuple[str, ...], list[Row]] = defaultdict(list)
         for parts, named in self._by_name.items():
             for start in range(1, len(parts)):
                 rows[parts[start:]] += named

@@ -42,7 +42,7 @@ def referenced_instances(dataset: Dataset, *sequences: str) -> set[str]:
 
 def report_lines(report: Dataset) -> list[str]:
     """A line for each structure and each of its figures, and then the report's comment."""
-    lines, comments = [], {}
+    lines, comments = [], []
     for group in measurement_groups(report):
         for item in group.ContentSequence:
             if item.ConceptNameCodeSequence[0].CodeValue == codes.SCT.FindingSite.value:
@@ -50,8 +50,8 @@ def report_lines(report: Dataset) -> list[str]:
             elif item.ValueType == "NUM":
                 lines.append(_figure(item))
             elif is_comment(item):
-                comments[item.TextValue] = None
-    return [*lines, *comments]
+                comments.append(item.TextValue)
+    return [*lines, *dict.fromkeys(comments)]
 
 
 def _figure(item: Dataset) -> str:

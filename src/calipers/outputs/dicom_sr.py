@@ -120,7 +120,8 @@ def withdrawal(report: Dataset) -> Dataset:
     successor.file_meta.MediaStorageSOPInstanceUID = successor.SOPInstanceUID
     successor.SeriesDescription = long_string(f"{report.SeriesDescription.removesuffix(' (review)')} {WITHDRAWN}")
     for start in ("Series", "Content", "InstanceCreation"):
-        successor.update({f"{start}Date": f"{now:%Y%m%d}", f"{start}Time": f"{now:%H%M%S.%f}"})
+        setattr(successor, f"{start}Date", f"{now:%Y%m%d}")
+        setattr(successor, f"{start}Time", f"{now:%H%M%S.%f}")
     return successor
 
 
