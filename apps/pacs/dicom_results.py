@@ -60,7 +60,7 @@ class LabelledExams:
         exam = Exam("", [member.file for member in members], **facts)
         result, paths = self._task.exam_rule.measure(exam).doubted(*doubts), {case.id: case.path for case in keys}
         used = exam.results_behind(result)
-        return result, [ExamSource(each, source_instances(paths[each.file]), by_person=True) for each in used]
+        return result, [ExamSource(each, source_instances(paths[each.file]), is_checked=True) for each in used]
 
     def _member(self, case: ServedCase, key: str) -> _Member:
         if (kept := self._members.get(case.id)) and kept.key == key:

@@ -87,7 +87,17 @@ def test_a_clip_keeps_each_mask_on_its_own_frame(root, tmp_path):
     row, mask, seg, report = exported("left-ventricle", path, tmp_path)
     np.testing.assert_array_equal(stacked(seg, [(instance, number + 1) for number in range(len(mask))]), mask)
     assert segment_codes(seg) == [("cavity", "87878005"), ("myocardium", "49848007"), ("atrium", "82471001")]
-    (group,) = report_groups(report)
+    groups = report_groups(report)
+    for group in groups:
+        number = 1 + [code for _, code in segment_codes(seg)].index(group["Finding Site"])
+        assert (group["Tracking Identifier"], group["Tracking Unique Identifier"]) == tracking(seg, number)
+        assert group["Referenced Segment"] == (seg.SOPInstanceUID, number)
+    group = groups[0]
+    assert [group[code].modifiers["Cardiac Cycle Point"] for code in ("18026-5", "18148-7")] == [
+        "416190007",
+        "416430001",
+    ]
+    assert group["18043-0"].modifiers.get("Image View") == {"4CH": "399214001", "": None}[row["view"]]
     assert group["18043-0"] == (float(row["ef_percent"]), "%")
     assert (group["18026-5"], group["18148-7"]) == ((float(row["edv_ml"]), "ml"), (float(row["esv_ml"]), "ml"))
     assert [frame - 1 for frame, _ in drawn_on(report)] == [int(row["ed_frame"]), int(row["es_frame"])]

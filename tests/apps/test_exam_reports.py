@@ -74,6 +74,26 @@ def test_an_exam_over_two_studies_lists_the_other_as_evidence(root, tmp_path):
     assert report_of(row, tmp_path / "out").PertinentOtherEvidenceSequence[0].StudyInstanceUID == "1.2.4"
 
 
+@pytest.mark.parametrize(
+    ("views", "method", "view"), [(("4CH", "2CH"), "125207", None), (("2CH",), "125208", "399232001")]
+)
+def test_a_hearts_exam_says_which_planes_its_discs_came_from(root, tmp_path, views, method, view):
+    (visit := tmp_path / "visit").mkdir()
+    for name in views:
+        clip = pydicom.dcmread(root / f"sample_data/left-ventricle/synthetic_heart_{name.lower()}.dcm")
+        clip.update({"StudyInstanceUID": "1.2.3", "PatientID": "A", "ViewName": name})
+        clip.update({"PatientSize": 1.8, "PatientWeight": 80})
+        clip.save_as(visit / f"{name}.dcm")
+    (row,) = measured("left-ventricle", visit, tmp_path / "out")
+    groups = {group["Finding Site"]: group for group in report_groups(report_of(row, tmp_path / "out"))}
+    ventricle = groups["87878005"]
+    assert (ventricle["18043-0"], len(ventricle["images"])) == ((float(row["ef_percent"]), "%"), len(views))
+    modifiers = ventricle["18026-5"].modifiers
+    assert (modifiers["Measurement Method"], modifiers.get("Image View")) == (method, view)
+    assert ventricle["EDVI"].inferred_from == {"8277-6": (2, "m2")}
+    assert groups["38266002"]["8302-2"] == (180, "cm")
+
+
 def codes_in(value):
     if isinstance(value, Code):
         yield value

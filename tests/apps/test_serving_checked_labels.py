@@ -47,9 +47,9 @@ def test_an_impossible_figure_is_ok_nowhere(tmp_path, task, drawn, figure, value
     assert float(reply["reason"].partition(f"{figure} would be ")[2].partition(",")[0]) == value
     assert (reply["status"], figure in reply) == ("review", False)
     assert (row["status"], row["reason"], row[figure]) == ("review", reply["reason"], "")
-    (group,) = dicom_readers.report_groups(report)
-    assert code not in group
-    assert f"Status: review. {reply['reason']}" in group["Comment"]
+    groups = dicom_readers.report_groups(report)
+    assert not [group for group in groups if code in group]
+    assert f"Status: review. {reply['reason']}" in groups[0]["Comment"]
     assert dicom_readers.validator_errors(report) == []
 
 

@@ -84,7 +84,7 @@ def _reported(reports: ExamReports, exam: Exam, result: ExamResult, summary: Sum
 def headline_of(result: ExamResult) -> str:
     """An exam's figures in a few words, if it has any, and who reviewed its files."""
     decided = result.decision and f"{result.decision} by {result.decided_by}"
-    return "; ".join(filter(None, [result.measured and result.headline(), decided]))
+    return "; ".join(filter(None, [result.headline() if result.measured else "", decided]))
 
 
 def _columns(result: type[ExamResult]) -> list[str]:

@@ -34,7 +34,7 @@ class ExamReports:
         from calipers.outputs.dicom_sr import ExamSource, exam_report
 
         inputs = [
-            ExamSource(used, source_instances(self._plan.working_folder / used.file), Author.of(used).by_person)
+            ExamSource(used, source_instances(self._plan.working_folder / used.file), Author.of(used).is_checked)
             for used in exam.results_behind(result)
         ]
         content, name = encoded(exam_report(self._plan.task, result, inputs)), self._free_name(exam.name)

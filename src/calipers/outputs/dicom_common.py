@@ -17,7 +17,7 @@ from pydicom import DataElement, Dataset, config, uid
 from pydicom.datadict import dictionary_VR
 
 from calipers import __version__
-from calipers.core.result import CORRECTED, Result
+from calipers.core.result import ACCEPTED, CORRECTED, Result
 from calipers.core.task import Task
 from calipers.files import replacing
 from calipers.images import dicom_tags as tags
@@ -37,16 +37,21 @@ _AS_THEY_ARE = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "Moda
 
 @dataclass(frozen=True)
 class Author:
-    """The model that drew a mask, if one did, and whether a person has had a hand in it."""
+    """The model that drew a mask, if one did, and whether a person has had a hand in it, or has accepted it."""
 
     model: str = ""
     weights: str = ""
     by_person: bool = False
+    accepted: bool = False
 
     @classmethod
     def of(cls, result: Result) -> Author:
         """The author of a batch's result."""
-        return cls(result.model, result.weights, by_person=result.outline_source == CORRECTED)
+        return cls(result.model, result.weights, result.outline_source == CORRECTED, result.decision == ACCEPTED)
+
+    @property
+    def is_checked(self) -> bool:
+        return self.by_person or self.accepted
 
     @property
     def algorithm(self) -> dict[str, Any]:

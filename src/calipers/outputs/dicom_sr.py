@@ -39,11 +39,13 @@ _FETUS_ID = "unspecified"  # a picture does not say which twin it shows
 
 
 class ExamSource(NamedTuple):
-    """An input that an exam's figures came from: its result, and a frame of each of its instances."""
+    """An input that an exam's figures came from: its result, and a frame of each of its instances, and
+    whether a person has checked its outline.
+    """
 
     result: Result
     frames: Sequence[SourceFrame]
-    by_person: bool
+    is_checked: bool
 
 
 def measurement_report(
@@ -61,7 +63,9 @@ def measurement_report(
         segmentation: The result's own, whose segments the groups then refer to.
     """
     sources, groups = source_frames(image), []
-    checked = "Outline submitted by a person" if author.by_person else "Outline not checked by a person"
+    checked = (
+        f"Outline {'submitted' if author.by_person else 'accepted' if author.accepted else 'not checked'} by a person"
+    )
     for structure, figures in _structures(task, result).items():
         label = _label_of(task, structure.site)
         name = label.name if label else structure.site.meaning
@@ -92,7 +96,7 @@ def exam_report(
         name = " ".join(code.meaning for code in (structure.side, structure.site) if code)
         uid = stable_uid(sources[0].header.StudyInstanceUID, task.name, result.exam, name)
         group = _group(sr.TrackingIdentifier(uid, name), structure, figures, result, author, frames)
-        checked = f"Outlines submitted by a person: {sum(each.by_person for each in showing)} of {len(showing)}"
+        checked = f"Outlines checked by a person: {sum(each.is_checked for each in showing)} of {len(showing)}"
         groups.append(_commented(group, result, checked))
     names = [exam_digest(result, inputs), repr(author), _uid_of(replaces)]
     return _document(task, groups, sources, new_instance(task, result, "exam SR", sources, names), replaces)
@@ -100,7 +104,7 @@ def exam_report(
 
 def exam_digest(result: ExamResult, inputs: Sequence[ExamSource]) -> str:
     """The same for exams whose reports would say the same."""
-    used = [(each.frames[0].instance_uid, each.by_person) for each in inputs]
+    used = [(each.frames[0].instance_uid, each.is_checked) for each in inputs]
     return stable_uid(content_digest(result), result.exam, repr(used))
 
 

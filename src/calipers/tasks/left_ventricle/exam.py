@@ -38,6 +38,7 @@ _M2 = Unit("m2", "square meter")
 _ML_PER_M2 = Unit("ml/m2", "milliliter per square meter", needs_calibration=True)
 _G_PER_M2 = Unit("g/m2", "gram per square meter", needs_calibration=True)
 _MOSTELLER = Code("122244", "DCM", "BSA = (HT*WT/36)^0.5")
+_LONG_AXIS = Code("18077-8", "LN", "Left Ventricle diastolic major axis")
 _INDEXED = {
     "edv_index": "edv_ml",
     "esv_index": "esv_ml",
@@ -61,10 +62,10 @@ class VentricleExam(HeartFigures, ExamResult):
         edv_index: Like each `_index`, the figure for each square metre of `bsa_m2`.
     """
 
-    ed_length_mm: float | None = measurement(MM, range=LENGTH_RANGE_MM)
-    height_cm: float | None = measurement(CM, codes.HEIGHT)
-    weight_kg: float | None = measurement(KG, codes.WEIGHT)
-    bsa_m2: float | None = measurement(_M2, codes.BODY_SURFACE_AREA, method=_MOSTELLER)
+    ed_length_mm: float | None = measurement(MM, _LONG_AXIS, phase=codes.END_DIASTOLE, range=LENGTH_RANGE_MM)
+    height_cm: float | None = measurement(CM, codes.HEIGHT, site=codes.WHOLE_BODY)
+    weight_kg: float | None = measurement(KG, codes.WEIGHT, site=codes.WHOLE_BODY)
+    bsa_m2: float | None = measurement(_M2, codes.BODY_SURFACE_AREA, method=_MOSTELLER, site=codes.WHOLE_BODY)
     edv_index: float | None = _index(_ML_PER_M2, "EDVI", "Left Ventricular End Diastolic Volume")
     esv_index: float | None = _index(_ML_PER_M2, "ESVI", "Left Ventricular End Systolic Volume")
     stroke_volume_index: float | None = _index(_ML_PER_M2, "SVI", "Stroke Volume")

@@ -46,6 +46,9 @@ SEGMENTS = (
 LENGTH_RANGE_MM = (35, 130)
 DISCS = ByColumn("planes", {None: codes.SINGLE_PLANE_DISCS, 1: codes.SINGLE_PLANE_DISCS, 2: codes.BIPLANE_DISCS})
 _VIEW = ByColumn("view", codes.APICAL_VIEWS)
+_ES_OF_A_BEAT = ByColumn(
+    "planes", dict.fromkeys((1, 2), codes.END_SYSTOLE)
+)  # a still has no planes, and no known phase
 _GRAMS = Unit("g", "gram", needs_calibration=True)
 _EF = Code("18043-0", "LN", "Left Ventricular Ejection Fraction by US")
 _EF_LOW = own_code("EF-LOW", "Ejection fraction, lower 95% limit")
@@ -79,7 +82,9 @@ class HeartFigures(Result):
     ef_low_percent: float | None = measurement(PERCENT, _EF_LOW, inferred_from=("ef_percent",))
     ef_high_percent: float | None = measurement(PERCENT, _EF_HIGH, inferred_from=("ef_percent",))
     gls_percent: float | None = measurement(PERCENT, _STRAIN, view=_VIEW, phase=codes.END_SYSTOLE, range=(-50, 10))
-    la_volume_ml: float | None = measurement(ML, _VOLUME, method=DISCS, site=LEFT_ATRIUM, view=_VIEW)
+    la_volume_ml: float | None = measurement(
+        ML, _VOLUME, method=DISCS, site=LEFT_ATRIUM, view=_VIEW, phase=_ES_OF_A_BEAT
+    )
     lv_mass_g: float | None = measurement(_GRAMS, _MASS, method=DISCS, site=MYOCARDIUM_CODE, view=_VIEW)
 
     def within_ranges(self: Self, ranges: Mapping[str, Sequence[float]] | None = None) -> Self:
@@ -125,8 +130,8 @@ class VentricleResult(HeartFigures):
     area_mm2: float | None = measurement(MM2, codes.AREA, view=_VIEW)
     length_mm: float | None = measurement(MM, codes.LENGTH, view=_VIEW, range=LENGTH_RANGE_MM)
     volume_ml: float | None = measurement(ML, _VOLUME, method=DISCS, view=_VIEW)
-    area_px: float | None = measurement(PIXELS, codes.AREA)
-    length_px: float | None = measurement(PIXELS, codes.LENGTH)
+    area_px: float | None = measurement(PIXELS, codes.AREA, view=_VIEW)
+    length_px: float | None = measurement(PIXELS, codes.LENGTH, view=_VIEW)
     confidence: float | None = measurement()
     beat_error: float = field(default=0.0, repr=False)
     beats: tuple[Beat, ...] = field(default=(), repr=False)
