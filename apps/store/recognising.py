@@ -17,7 +17,8 @@ from calipers.images.formats import is_dicom
 from calipers.images.mask_grid import on_grid_of
 
 _SEARCH_SECONDS = 15.0
-_GREY_TOLERANCE = 1  # two programs round colour to grey differently
+# Two programs decode a colour JPEG slightly differently. These are shares of the image's range.
+_WORST_DIFFERENCE, _MEAN_DIFFERENCE = 0.06, 0.004
 _GRID_TOLERANCE = 1e-4
 
 
@@ -69,5 +70,10 @@ def _has_pixels_of(studies: Studies, case: ServedCase, sent: Image) -> bool:
         pixels = on_grid_of(image, sent.pixels, sent.affine if sent.oriented else None)
     except CalipersError:
         return False
+    scale = 1 / 256 if (pixels.dtype, image.pixels.dtype) == (np.uint16, np.uint8) else 1  # a palette of 16 bits
+    span = float(image.pixels.max()) - float(image.pixels.min())
     pairs = zip(pixels, image.pixels, strict=True)
-    return all(np.allclose(*frames, rtol=0, atol=_GREY_TOLERANCE) for frames in pairs)
+    differences = (np.abs(theirs.astype(np.float32) * scale - ours) for theirs, ours in pairs)
+    return all(
+        each.max() <= _WORST_DIFFERENCE * span and each.mean() <= _MEAN_DIFFERENCE * span for each in differences
+    )

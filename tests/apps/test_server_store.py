@@ -9,6 +9,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import cv2
+import nibabel
 import numpy as np
 import pydicom
 import pytest
@@ -18,6 +19,7 @@ from calipers.apps.store.workspace import NotFoundError, ReplacedError
 from calipers.cli import main
 from calipers.datasets.cases import find_cases
 from calipers.datasets.submitted import submitted_labels
+from calipers.errors import CalipersError
 from calipers.images import find_inputs, read_mask
 from calipers.images.dicom_writing import write_ultrasound
 from calipers.phantoms.left_ventricle import Scanner, beating_clip
@@ -275,6 +277,14 @@ def test_a_clips_chosen_beats_stay_with_its_label(tmp_path):
     row = table(project)["beat"]
     assert (row["ed_frame"], row["es_frame"], float(row["ef_percent"])) == ("1", "3", reply["ef_percent"])
     assert project.measurements.options(project.studies.case("beat")) == {"beats": [[1, 3]]}
+
+
+def test_an_upload_is_not_taken_for_a_namesake_whose_values_are_all_small(tmp_path, tmp_path_factory):
+    sent = tmp_path_factory.mktemp("sent") / "a.nii"
+    for number, path in enumerate((tmp_path / "a.nii", sent)):
+        nibabel.save(nibabel.Nifti1Image(picture(number) / 255, np.eye(4)), path)
+    with pytest.raises(CalipersError, match="already named"):
+        start(tmp_path).clients.upload("a", "script", sent)
 
 
 def test_a_script_must_open_a_replaced_image_again(project, tmp_path):

@@ -1,6 +1,7 @@
 """Each way of opening a still in Slicer's stock module. Every synthetic head is another patient's."""
 
 import itertools
+import shutil
 
 import cv2
 import nibabel
@@ -103,6 +104,16 @@ def test_a_dicom_that_the_user_opened_keeps_its_calibration(server, slicer):
     details = slicer.submit(HEAD)
     assert (details["image"], details["hc_mm"]) == ("IM0001", pytest.approx(PIXEL_MM * ellipse.perimeter, rel=0.03))
     assert len(server.table()) == count
+
+
+@pytest.mark.parametrize(
+    "name", ["pydicom/examples_ybr_color", "pydicom-data/gdcm-US-ALOKA-16", "dcm4che/YBR_FULL-RLE"]
+)
+def test_a_real_colour_dicom_is_recognised(server, slicer, real_data, name):
+    path = shutil.copy(real_data / f"dicom/{name}.dcm", server.studies)
+    slicer.open(path, "1: US")
+    slicer.brush("head", (100, 60, 0), (140, 110, 0))
+    assert slicer.submit(HEAD)["image"] == name.partition("/")[2]
 
 
 def test_a_label_is_never_stored_on_the_file_that_took_its_images_place(server, slicer, tmp_path):
