@@ -21,6 +21,7 @@ from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import write_bytes, write_json
 from calipers.images import Image
+from calipers.progress import with_progress
 
 logger = logging.getLogger(__name__)
 
@@ -152,7 +153,11 @@ class ArchiveStudies(Studies):
                     f"{self._archive.url} is no DICOMweb address; those often end in /dicom-web"
                 ) from error
             with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-                seen = dict(zip(studies, pool.map(self._look_into, studies, studies.values()), strict=True))
+                looked = pool.map(self._look_into, studies, studies.values())
+                # Only the first listing of a large archive is slow.
+                seen = dict(
+                    zip(studies, looked if self._seen else with_progress(looked, "studies", len(studies)), strict=True)
+                )
             if only_study:
                 seen = {uid: each for uid, each in self._seen.items() if uid != only_study} | seen
                 studies = {uid: each for uid, each in self.in_scope.items() if uid != only_study} | studies

@@ -114,6 +114,7 @@ def _is_plain(text: str) -> bool:
 
 
 def _title(series: Attributes, image_number: str = "") -> str:
-    date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", first_value(series, _DATE))
-    name = first_value(series, DESCRIPTION) or f"series {first_value(series, _SERIES_NUMBER)}".strip()
+    date = re.sub(r"^(\d{4})\.?(\d\d)\.?(\d\d)$", r"\1-\2-\3", first_value(series, _DATE))
+    number = first_value(series, _SERIES_NUMBER)
+    name = first_value(series, DESCRIPTION) or (number and f"series {number}")
     return ", ".join(filter(None, [date, name, image_number and f"image {image_number}"]))
