@@ -1,5 +1,6 @@
 """Exams from the command line and from Python, on the synthetic samples."""
 
+import json
 import random
 import shutil
 from datetime import date, timedelta
@@ -293,3 +294,41 @@ def test_python_gives_the_command_s_rows_and_leaves_nothing():
         read_image("in/1.dcm").pixel_shape,
     )
     assert (exam.exam, exam.hc_centile) == ("in", pytest.approx(float(exam_row["hc_centile"]), abs=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("tags", "table", "days"),
+    [
+        ({"LastMenstrualDate": "20240101"}, None, 140),
+        ({"LastMenstrualDate": "20240101"}, "age\nv,in,21", 147),
+        ({}, "lmp\nv,in,2023-12-25", 147),
+    ],
+)
+def test_a_saved_file_has_its_centile_at_the_exam_s_age(tags, table, days):
+    dicom("in/1.dcm", 1, StudyDate="20240520", **tags)
+    run("--save", "json", table="exam,file,age\nv,in,30\n")
+    _, (row,), _ = run("--save", "json", table=table and f"exam,file,{table}\n")
+    (saved,) = (json.loads(path.read_text()) for path in Path("out").rglob("1*.json"))
+    expected = 100 * NormalDist(*PUBLISHED[days]).cdf(saved["hc_mm"])
+    assert [saved["hc_centile"], float(row["hc_centile"])] == pytest.approx([expected] * 2, abs=1)
+    assert saved["status"] == row["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("second", "table", "is_joined"),
+    [
+        ({}, None, True),
+        ({"PatientID": "B"}, None, False),
+        ({"StudyDate": "20260729", "LastMenstrualDate": "20260101"}, None, False),  # her next pregnancy
+        ({"PatientID": "B"}, "exam,file,patient\nv,1.dcm,Ann\nw,2.dcm,ann\n", True),
+        ({}, "exam,file,patient\nv,1.dcm,Ann\nw,2.dcm,Bea\n", False),
+    ],
+)
+def test_the_growth_chart_joins_the_visits_of_one_pregnancy(second, table, is_joined):
+    first = {"PatientID": "QQ778899", "StudyDate": "20240520", "LastMenstrualDate": "20240101"}
+    dicom("in/1.dcm", 1, **first)
+    dicom("in/2.dcm", 2, source=LARGE_HEAD, **first | {"StudyDate": "20240729"} | second)
+    run("--save", "report", table=table)
+    page = Path("out/report.html").read_text()
+    assert ('class="line" stroke="#8250df"' in page) == ("Lines join a patient" in page) == is_joined
+    assert "QQ778899" not in page

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from calipers.core.gestation import checked_age_days
 from calipers.errors import CalipersError
@@ -17,6 +17,13 @@ from calipers.images.image import Study
 
 BODY_RANGES = {"height_cm": (20.0, 260.0), "weight_kg": (0.2, 500.0)}
 _TERM_DAYS = 280
+
+
+class Known(NamedTuple):
+    """What a table has `stated` of a file's exam, and the options that the run was `given`."""
+
+    stated: Mapping[str, Any]
+    given: Mapping[str, Any]
 
 
 def header_facts(study: Study | None) -> dict[str, Any]:
@@ -37,17 +44,44 @@ def header_facts(study: Study | None) -> dict[str, Any]:
 
 def read_study(path: Path) -> Study | None:
     """The study of a DICOM image or a series' folder, without its pixels. None for anything else."""
+    if (dataset := _read_header(path)) is None:
+        return None
+    from calipers.images.exam_header import study_of
+
+    return study_of(dataset)
+
+
+def read_patient(path: Path) -> tuple[tuple[str, ...] | None, date | None]:
+    """What tells a DICOM image's patient from others, if anything does, and its study's date."""
+    if (dataset := _read_header(path)) is None:
+        return None, None
+    from calipers.images.exam_header import patient_of, study_of
+
+    return patient_of(dataset), study_of(dataset).date
+
+
+def _read_header(path: Path) -> Any:
     try:
         file = source_files(path)[0]
         if not file.is_file() or not is_dicom(file):
             return None
         from calipers.images.dicom_tags import open_dicom
-        from calipers.images.exam_header import study_of
 
         dataset = open_dicom(file, leave_pixels=True)
     except Exception:  # whoever reads the pixels reports what is wrong with the file
         return None
-    return study_of(dataset) if "Rows" in dataset else None
+    return dataset if "Rows" in dataset else None
+
+
+def facts_of_file(names: Collection[str], known: Known, study: Study | None) -> dict[str, Any]:
+    """The named facts as far as one file can know them, before the other files of its exam have been read."""
+    stated, given = known
+    try:
+        dated = age_from_dates(stated, study) if stated.keys() & {"lmp", "edd", "date"} else None
+    except CalipersError:
+        return {}
+    facts = {**header_facts(study), **given, **({} if dated is None else {"age_days": dated}), **stated}
+    return {name: facts[name] for name in names if name in facts}
 
 
 def age_from_dates(stated: Mapping[str, Any], study: Study | None = None) -> float | None:

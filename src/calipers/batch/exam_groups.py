@@ -30,7 +30,8 @@ class Group:
     """An exam's inputs.
 
     Attributes:
-        stated: What a table says of it: any of `age_days`, `lmp`, `edd`, `date`, `height_cm` and `weight_kg`.
+        stated: What a table says of it: any of `age_days`, `lmp`, `edd`, `date`, `patient`, `height_cm`
+            and `weight_kg`.
     """
 
     name: str

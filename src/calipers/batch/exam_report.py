@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from calipers.batch.exam_output import exam_row, headline_of
 from calipers.batch.exams import Exams
 from calipers.batch.jobs import Job
+from calipers.batch.pregnancies import Pregnancies
 from calipers.core.task import Task
 from calipers.outputs.report import ReportItem
 
@@ -38,10 +40,13 @@ def shown_name(exam: str, shared: str) -> str:
     return exam.removeprefix(shared)
 
 
-def charted_rows(task: Task, exams: Exams) -> Iterator[Mapping[str, Any]]:
+def charted_rows(task: Task, exams: Exams, working_folder: Path) -> Iterator[Mapping[str, Any]]:
     """The measured rows for the batch's charts. Where a task has its own rule, an exam stands for its files."""
     if task.exams:
-        yield from (exam_row(exam) for exam in exams.results() if exam.measured)
+        pregnancies = Pregnancies(working_folder)
+        for group, exam, result in exams.with_groups():
+            if result.measured:
+                yield {**exam_row(result), "pregnancy": pregnancies.of(exam, group.stated)}
     for _, outcome in exams.files():
         if outcome.measured and not (task.exams and outcome.row["exam"]):
             yield outcome.row

@@ -12,6 +12,7 @@ from calipers.batch.exam_facts import BODY_RANGES, age_from_dates
 from calipers.batch.exam_groups import Group, Member
 from calipers.core.exam import ExamRule
 from calipers.core.gestation import checked_age_days, parse_age_days
+from calipers.datasets.manifest import PATIENT_HEADINGS
 from calipers.errors import CalipersError
 from calipers.images.matching import EXAM_HEADINGS, FILE_HEADINGS, FileMatcher
 from calipers.tables.reading import Row, name_key, read_table
@@ -27,6 +28,7 @@ _FACT_COLUMNS: dict[str, dict[str, Sequence[str]]] = {
         "lmp": ("last menstrual period", "last menstrual date", "lmp date"),
         "edd": ("due date", "estimated due date", "estimated date of delivery"),
         "date": ("exam date", "scan date", "study date", "visit date"),
+        "patient": PATIENT_HEADINGS,
     },
     "height_cm": {"height_cm": ("height in cm",)},
     "weight_kg": {"weight_kg": ("weight in kg",)},
@@ -109,6 +111,8 @@ def _add_facts(row: Row, stated: dict[str, Any]) -> None:
     given = {name: row.parsed(name, parse_date) for name in _DATES if row.has(name)}
     if row.has("gestational age"):
         given["age_days"] = row.parsed("gestational age", lambda text: checked_age_days(parse_age_days(text)))
+    if row.has("patient"):
+        given["patient"] = name_key(row["patient"])
     for name, (lowest, highest) in BODY_RANGES.items():
         if row.has(name):
             given[name] = row.number(name, unit=name.rpartition("_")[2])

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from calipers.batch.exam_facts import age_from_dates, agreed_facts, read_study
+from calipers.batch.exam_facts import Known, age_from_dates, agreed_facts, read_study
 from calipers.batch.exam_groups import Group, Member, groups_by_folder, groups_by_study
 from calipers.batch.jobs import Job, Outcome
 from calipers.batch.journal import Journal
@@ -26,7 +26,7 @@ class Grouping(NamedTuple):
     Attributes:
         groups: None where the DICOM headers will decide.
         given: All of the task's options that the run was given.
-        options: Those that the files are measured with.
+        options: Those that all the files are measured with.
     """
 
     groups: list[Group] | None
@@ -42,9 +42,20 @@ class Grouping(NamedTuple):
             return cls(groups_by_folder(map(str, inputs), task.reads_series) if per_folder else None, given, given)
         from calipers.batch.exam_table import read_exam_table
 
-        # A saved file must not hold a figure that the table overrules, so these options are applied afterwards.
-        options = {name: value for name, value in given.items() if name not in _appliers(task)}
+        # A saved file must not hold a figure that the table overrules, so these options are applied file by file.
+        options = {name: value for name, value in given.items() if name not in task.exam_appliers}
         return cls(read_exam_table(table, task.exam_rule, inputs), given, options)
+
+    def known_of_files(self, task: Task, save: Collection[str]) -> Callable[[str], Known | None]:
+        """Gives what is known of a file's exam, if any saved file would show it."""
+        if not task.exam_appliers or set(save) <= {"mask"}:
+            return lambda file: None
+        known: dict[str, Known | None] = {}
+        for group in self.groups or ():
+            stated = Known({name: value for name, value in group.stated.items() if name != "patient"}, self.given)
+            for member in group.members:
+                known[member.file] = stated if known.get(member.file, stated) == stated else None
+        return lambda file: known.get(file, Known({}, self.given))
 
 
 class Exams:
@@ -56,7 +67,7 @@ class Exams:
     def __init__(self, task: Task, grouping: Grouping, jobs: Sequence[Job], journal: Journal) -> None:
         self.journal = journal
         self.rule = task.exam_rule
-        self._task, self._appliers, self._all_jobs = task, _appliers(task), jobs
+        self._task, self._appliers, self._all_jobs = task, task.exam_appliers, jobs
         self._groups, self._given, self._applied = grouping
         self._studies: dict[str, list[str]] = defaultdict(list)
         self._jobs: dict[str, Job] = {}
@@ -86,6 +97,10 @@ class Exams:
 
     def measured(self) -> Iterator[tuple[Exam, ExamResult]]:
         """Each exam with that result."""
+        return ((exam, result) for _, exam, result in self.with_groups())
+
+    def with_groups(self) -> Iterator[tuple[Group, Exam, ExamResult]]:
+        """The same, after the group that the exam was made from."""
         if self._groups is None:
             self._groups = groups_by_study(self._studies.values(), self._task.reads_series)
             self._studies.clear()
@@ -97,7 +112,7 @@ class Exams:
                 self._exams_of.setdefault(file, []).append((group.name, facts))
             files = [self._file(member, outcomes.get(member.file)) for member in group.members]
             exam = Exam(group.name, files, **facts)
-            yield exam, self.rule.measure(exam).doubted(*doubts)
+            yield group, exam, self.rule.measure(exam).doubted(*doubts)
 
     def files(self) -> Iterator[tuple[Job, Outcome]]:
         """Each input's outcome with its exam's name, and the figures that need the exam's facts, after `results`."""
@@ -113,9 +128,8 @@ class Exams:
         result = restored(self._task, outcome)
         for name, value in unapplied.items():
             result = self._appliers[name](result, value)
-        return replace(
-            outcome, row=row | result.values(["status", "reason", *self._task.columns]), headline=result.headline()
-        )
+        verdict = [] if result.decision else ["status", "reason"]  # a person's stands, and the exam has the doubt
+        return replace(outcome, row=row | result.values([*verdict, *self._task.columns]), headline=result.headline())
 
     def _file(self, member: Member, outcome: Outcome | None) -> ExamFile:
         if outcome is None:
@@ -148,11 +162,6 @@ def restored(task: Task, outcome: Outcome) -> Result:
     cells = dict(outcome.row)
     spacing_mm = (outcome.spacing_mm[0], outcome.spacing_mm[1]) if outcome.spacing_mm else None
     return task.result(calibration=Calibration(spacing_mm, cells.pop("spacing_source")), device=outcome.device, **cells)
-
-
-def _appliers(task: Task) -> dict[str, Callable[[Any, Any], Result]]:
-    """How each fact of an exam that is also an option completes a file's result."""
-    return {each.name: each.apply for each in task.options if each.apply and each.name in task.exam_rule.facts}
 
 
 def _dated_age(stated: Mapping[str, Any], dicom_files: Sequence[str]) -> tuple[dict[str, Any], list[str]]:

@@ -24,7 +24,7 @@ from calipers.batch.corrections import (
     stands_as_it_is,
 )
 from calipers.batch.decisions import Decision
-from calipers.batch.exam_facts import header_facts, read_study
+from calipers.batch.exam_facts import Known, facts_of_file, header_facts, read_study
 from calipers.batch.fingerprints import file_fingerprint, files_fingerprint, input_fingerprint, labels_fingerprint
 from calipers.bundles.bundle import Bundle
 from calipers.core.result import ACCEPTED, CORRECTED, MEASURED, REJECTED, Result
@@ -86,6 +86,7 @@ class Job(NamedTuple):
         key: Changes with anything that could change its result, but for corrections.
         spacing_mm: A pixel size in place of the file's own.
         fault: Why it cannot be measured, where that is known beforehand.
+        known: Of its exam, where the saved files should show the figures that follow from that.
         killed_worker: Whether it did in an earlier run.
         corrections: The fingerprints of the masks under its name that Calipers did not write, by their paths.
         label: What an annotator submitted for it in its studies folder. It stands in for the model's outline.
@@ -97,6 +98,7 @@ class Job(NamedTuple):
     size_bytes: int
     spacing_mm: float | Sequence[float] | None
     fault: str = ""
+    known: Known | None = None
     killed_worker: bool = False
     corrections: Mapping[str, str] = {}
     history: History = History()
@@ -202,6 +204,8 @@ def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
     task, path = plan.task, plan.working_folder / job.file
     try:
         image = read_input(plan, job)
+        if job.known and (facts := facts_of_file(task.exam_appliers, job.known, image.study)):
+            plan = replace(plan, options={**plan.options, **facts})
         history = History(input_fingerprint(path, image), job.history.model_mask)
         result, used = _result(plan, model, job, image, history.input)
     except Exception as error:  # one file must never end a cohort's run

@@ -164,7 +164,8 @@ class Review:
         earlier = self._jobs[stem]
         path = self.plan.working_folder / earlier.file
         label = submitted_labels(self.plan.task, [path]).get(path)
-        job = run.job_of(self.plan, Path(earlier.file), stem, earlier.spacing_mm, earlier.fault, label)
+        known = self._grouping.known_of_files(self.task, self.plan.save)(earlier.file)
+        job = run.job_of(self.plan, Path(earlier.file), stem, earlier.spacing_mm, earlier.fault, label, known)
         job = folder.with_corrections(self.plan, job, journal, self._masks(stem))
         folder.clear(self.plan, [job], journal)
         folder.record(self.plan, [(job, measure_job(self.plan, self.model, job))], journal)

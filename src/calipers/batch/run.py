@@ -15,6 +15,7 @@ from calipers import __version__
 from calipers.batch import exam_sr, folder
 from calipers.batch.corrections import EARLIER_MASKS, masks_by_stem
 from calipers.batch.dispatch import Done
+from calipers.batch.exam_facts import Known
 from calipers.batch.exam_output import remove_exam_tables, write_exams
 from calipers.batch.exam_report import charted_rows, exam_items, shared_folders, shown_name
 from calipers.batch.exams import Exams, Grouping
@@ -103,7 +104,7 @@ def open_batch(
     with disk_faults_explained(settings.out), open_journal(plan.out, task.name) as journal:
         folder.check_ownership(plan, journal.kinds())
         naming = Naming(task, paths, settings.named, plan.out, journal)
-        jobs, masks = _jobs(plan, naming.stems, settings.spacing_mm, table), masks_by_stem(plan.out, naming)
+        jobs, masks = _jobs(plan, naming.stems, settings.spacing_mm, table, grouping), masks_by_stem(plan.out, naming)
         pending = folder.pending_jobs(plan, jobs, journal, masks)
         summary, exams = Summary(settings.out, resumed=len(jobs) - len(pending)), Exams(task, grouping, jobs, journal)
         with folder.swept(plan, journal), _workers(plan, pending, settings.cluster) as finishing:
@@ -176,27 +177,38 @@ def plan_of(task: Task, bundle: Bundle, settings: Settings) -> Plan:
 
 
 def _jobs(
-    plan: Plan, stems: Mapping[Path, str], given_mm: float | Sequence[float] | None, table: SpacingTable | None
+    plan: Plan,
+    stems: Mapping[Path, str],
+    given_mm: float | Sequence[float] | None,
+    table: SpacingTable | None,
+    grouping: Grouping,
 ) -> list[Job]:
     jobs, labels = [], submitted_labels(plan.task, stems)
+    known_of = grouping.known_of_files(plan.task, plan.save)
     for path, stem in stems.items():
         spacing_mm, fault = given_mm, ""
         try:
             spacing_mm = spacing_mm if table is None else table.lookup(path)
         except CalipersError as error:
             fault = str(error)
-        jobs.append(job_of(plan, path, stem, spacing_mm, fault, labels.get(path)))
+        jobs.append(job_of(plan, path, stem, spacing_mm, fault, labels.get(path), known_of(str(path))))
     return jobs
 
 
 def job_of(
-    plan: Plan, path: Path, stem: str, spacing_mm: float | Sequence[float] | None, fault: str, label: StoredLabel | None
+    plan: Plan,
+    path: Path,
+    stem: str,
+    spacing_mm: float | Sequence[float] | None,
+    fault: str,
+    label: StoredLabel | None,
+    known: Known | None,
 ) -> Job:
     stamps = input_stamps(path)
-    key = digest(plan.key, str(path), stem, stamps, spacing_mm and (spacing_mm, plan.has_spacing_table), fault)
+    key = digest(plan.key, str(path), stem, stamps, spacing_mm and (spacing_mm, plan.has_spacing_table), fault, known)
     if label:
         key = digest(key, label.checksum, label.record._replace(image=None))
-    return Job(str(path), stem, key, sum(stamp[0] for stamp in stamps), spacing_mm, fault, label=label)
+    return Job(str(path), stem, key, sum(stamp[0] for stamp in stamps), spacing_mm, fault, known, label=label)
 
 
 def _workers(plan: Plan, jobs: Sequence[Job], cluster: str | None) -> AbstractContextManager[Iterator[Done]]:
@@ -286,6 +298,6 @@ def _write_report(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Option
         return ReportItem(name, outcome.status, outcome.caption, outcome.reason, exam, figures)
 
     batch_figures = pictures_of(plan.task).batch_figures
-    overview = batch_figures(charted_rows(plan.task, exams), options) if batch_figures else []
+    overview = batch_figures(charted_rows(plan.task, exams, plan.working_folder), options) if batch_figures else []
     facts = {"Task": plan.task.name, "Model": plan.bundle.name, "Weights": plan.weights_sha256[:12]}
     write_report(facts, summary, overview, exam_items(exams, shared), starmap(item, exams.files()))

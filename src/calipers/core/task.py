@@ -83,7 +83,8 @@ class Pictures(NamedTuple):
     Attributes:
         case_figures: One result's pictures and charts in the report.
         batch_figures: The report's charts of all the measured rows, which it reads once, given the run's options.
-            If the task declares `exams`, an exam's row stands for its files'.
+            If the task declares `exams`, an exam's row stands for its files', and its `pregnancy` is the same for the
+            visits of one, where that is known.
     """
 
     overlay: Output
@@ -100,6 +101,8 @@ class Pipeline(NamedTuple):
         inferer: With `tracer`, the postprocessing step that gives the outline, the classes that `run` relies on.
             A bundle that lacks either is run as plain MONAI would run it, and its mask is measured.
         calls_at_once: From how many threads `run` calls the networks.
+        parts: The roles that the bundle's `pipeline#parts` fills. `run` finds their networks in `Model.parts`.
+        routes: By their roles in `pipeline#routes`, the tasks to which `run` hands images, as `Model.routes`.
         describe: Takes an image, a `Model` and the result of a person's mask; adds what only the networks can tell.
     """
 
@@ -108,6 +111,8 @@ class Pipeline(NamedTuple):
     inferer: type
     tracer: type
     calls_at_once: int = 1
+    parts: tuple[str, ...] = ()
+    routes: Mapping[str, Task] = {}
     describe: Callable[[Image, Any, Any], Result] | None = None
 
 
@@ -167,6 +172,11 @@ class Task:
     def exam_rule(self) -> ExamRule:
         """The declared rule, or the default one."""
         return self.exams or default_rule(self.result)
+
+    @cached_property
+    def exam_appliers(self) -> dict[str, Callable[[Any, Any], Result]]:
+        """How each fact of an exam that is also an option completes a file's result."""
+        return {each.name: each.apply for each in self.options if each.apply and each.name in self.exam_rule.facts}
 
     @property
     def columns(self) -> tuple[str, ...]:

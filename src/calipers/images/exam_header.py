@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import date
 
 from pydicom import Dataset
@@ -12,6 +13,7 @@ from calipers.images.image import Study
 
 _UID, _DATE, _LMP = Tag("StudyInstanceUID"), Tag("StudyDate"), Tag("LastMenstrualDate")
 _HEIGHT_M, _WEIGHT_KG = Tag("PatientSize"), Tag("PatientWeight")
+_NO_ID = re.compile(r"0*|anon\D*|unknown|none|removed", re.IGNORECASE)
 _VIEW_CODES, _VIEW_NAME = Tag("ViewCodeSequence"), Tag("ViewName")
 
 
@@ -25,6 +27,12 @@ def study_of(dataset: Dataset) -> Study:
         weight_kg=_positive(_ascii(dataset, _WEIGHT_KG)),
         view=_view(dataset),
     )
+
+
+def patient_of(dataset: Dataset) -> tuple[str, ...] | None:
+    """The patient's ID, name and date of birth. None without an ID, or with one that only says that it was removed."""
+    patient = tuple(tags.text(dataset, keyword) for keyword in ("PatientID", "PatientName", "PatientBirthDate"))
+    return None if _NO_ID.fullmatch(patient[0]) else patient
 
 
 def _ascii(dataset: Dataset, tag: BaseTag) -> str:
