@@ -42,16 +42,16 @@ def shipped_digest():
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     studies, ellipses, before = tmp_path_factory.mktemp("my studies"), [], shipped_digest()
-    for number in range(7):
+    for number in range(10):
         picture, ellipse = random_head(number, ROWS, COLUMNS)
         dataset = pydicom.dcmread(write_ultrasound(studies / f"head{number}.dcm", picture, 0.3))
-        dataset.PatientID = f"$1/0 #{number // 2}"  # text that MONAI's config parser would run
+        dataset.PatientID = f"$1/0 #{max(number, 1)}"  # text that MONAI's config parser would run
         dataset.save_as(studies / f"head{number}.dcm")
         ellipses.append(ellipse._replace(semi_major=1.1 * ellipse.semi_major, semi_minor=1.1 * ellipse.semi_minor))
     blocker = tmp_path_factory.mktemp("offline")
     (blocker / "sitecustomize.py").write_text(NO_NETWORK)
     with running("fetal-head", studies, env=os.environ | {"PYTHONPATH": str(blocker)}) as server:
-        for number, ellipse in enumerate(ellipses[:6]):
+        for number, ellipse in enumerate(ellipses[:9]):
             server.submit(f"head{number}", ellipse.mask(ROWS, COLUMNS)[None], ["head"])
         yield server
     assert shipped_digest() == before
@@ -59,7 +59,7 @@ def server(tmp_path_factory):
 
 
 def weights(server):
-    return server.infer("fetal_head", "head6")[1]["weights"]
+    return server.infer("fetal_head", "head9")[1]["weights"]
 
 
 def test_better_weights_are_adopted_named_and_can_be_rolled_back(server):
@@ -76,12 +76,13 @@ def test_better_weights_are_adopted_named_and_can_be_rolled_back(server):
     assert answers[0] == (original, 0)
     assert answers[-1][1] == 25
     stats = client.info()["train_stats"]["fetal_head"]
-    assert (stats["adopted"], stats["train_cases"], stats["held_out_cases"]) == (True, 4, 2)
-    assert stats["dice_after"] > stats["dice_before"]
+    assert (stats["adopted"], stats["train_cases"] + stats["held_out_cases"]) == (True, 9)
+    assert "Dice on 2 held-out patient(s)" in stats["message"]
+    assert stats["dice_after"] - stats["dice_before"] > stats["gain_needed"] > 0.01
     assert stats["bundle"] in status["details"][-1]
 
-    _, reply = server.infer("fetal_head", "head6")
-    result = calipers.measure("fetal-head", server.studies / "head6.dcm", model=stats["bundle"])
+    _, reply = server.infer("fetal_head", "head9")
+    result = calipers.measure("fetal-head", server.studies / "head9.dcm", model=stats["bundle"])
     assert (reply["model"], reply["weights"]) == ("fetal_head_v1", result.weights)
     assert reply["weights"] != original
     assert reply["hc_mm"] == pytest.approx(result.hc_mm, abs=1e-3)
@@ -127,7 +128,7 @@ def test_a_stopped_or_killed_job_leaves_the_model(server, ending):
 
 
 def test_a_run_with_nothing_to_learn_from_ends_as_an_error_with_its_reason(server):
-    for number in range(6):
+    for number in range(9):
         server.submit(f"head{number}", np.zeros((1, ROWS, COLUMNS)), ["head"])
     server.client().train_start("fetal_head", {})
     status = server.wait_for_training()
