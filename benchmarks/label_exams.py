@@ -28,7 +28,7 @@ if __name__ == "__main__":
     folder, model = arguments.data / "barcelona", Model(get_task(arguments.task))
     with (folder / "planes.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["split"] == "val"]
-    scores = np.array([worth_labelling(read_image(folder / row["file"]), model) for row in rows])
+    scores = np.array([worth_labelling(read_image(folder / row["image"]), model) for row in rows])
     is_target = np.array([row["plane"].startswith(TARGETS[arguments.task]) for row in rows])
     is_last = scores == NOT_A_TARGET
     print(f"{arguments.task}, weights {model.weights_id}: {is_target.sum()} targets among {len(rows)} pictures")

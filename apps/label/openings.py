@@ -10,14 +10,16 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from calipers.apps.store.studies import REVERSED, ServedCase, Studies
 from calipers.apps.store.workspace import ReplacedError, read_cache
 from calipers.files import write_bytes
 
+How = Literal["sent", "handed", "named"]
+
 ANYONE = "\0"  # a download does not say who is asking
-_KEPT = 2000
+_KEPT = 300  # of each kind, so that a busy script never pushes out what a person has open
 _UPLOAD_TO_SUBMIT_SECONDS = 20.0
 
 
@@ -30,7 +32,7 @@ class Opening(NamedTuple):
         model: With `weights`, what last outlined it for this client.
     """
 
-    how: Literal["sent", "handed", "named"]
+    how: How
     content: str
     case_id: str = ""
     reversed: bool = False
@@ -134,18 +136,21 @@ class Openings:
                     del self._open[key]
             self._save()
 
-    def _opening(self, how: Literal["sent", "handed", "named"], case: ServedCase) -> Opening:
+    def _opening(self, how: How, case: ServedCase) -> Opening:
         return Opening(how, self._studies.content(case), case.id, case.reversed)
 
     def _note(self, sent_id: str, client: str, opening: Opening) -> None:
         with self._lock:
-            earlier = self._open.pop((client, sent_id), None)
+            earlier = self._open.get((client, sent_id))
             if earlier and earlier.content == opening.content and not opening.model:
                 opening = opening._replace(model=earlier.model, weights=earlier.weights)
-            self._open[client, sent_id] = opening
             if opening != earlier:
+                others = {key: each for key, each in self._open.items() if key != (client, sent_id)}
+                self._open = others | {(client, sent_id): opening}  # at once, since readers take no lock
                 self._save()
 
     def _save(self) -> None:
-        self._open = dict(list(self._open.items())[-_KEPT:])
+        for how in get_args(How):
+            for key in [key for key, each in self._open.items() if each.how == how][:-_KEPT]:
+                del self._open[key]
         write_bytes(self._path, json.dumps({"openings": [[*key, *each] for key, each in self._open.items()]}).encode())
