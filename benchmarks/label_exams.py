@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calipers.apps.label.scoring import NOT_A_TARGET, worth_labelling
+from calipers.apps.label.scoring import worth_labelling
 from calipers.images import read_image
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
@@ -30,7 +30,7 @@ if __name__ == "__main__":
         rows = [row for row in csv.DictReader(file) if row["split"] == "val"]
     scores = np.array([worth_labelling(read_image(folder / row["image"]), model) for row in rows])
     is_target = np.array([row["plane"].startswith(TARGETS[arguments.task]) for row in rows])
-    is_last = scores == NOT_A_TARGET
+    is_last = scores < 0
     print(f"{arguments.task}, weights {model.weights_id}: {is_target.sum()} targets among {len(rows)} pictures")
     print(f"  targets among the first {OFFERED} offered: {is_target[np.argsort(-scores)[:OFFERED]].sum()}")
     print(f"  put last: {(is_last & ~is_target).sum()} other planes and {(is_last & is_target).sum()} targets")

@@ -23,20 +23,20 @@ from calipers.runtime.model import Model
 logger = logging.getLogger(__name__)
 
 UNUSABLE = -2.0
-NOT_A_TARGET = -1.0  # below a case that has no score yet
+NOT_A_TARGET, UNLIKELY_TARGET = -1.0, -0.5  # below a case that has no score yet
 _SAVE_EVERY_SECONDS = 5.0
 
 
 def worth_labelling(image: Image, model: Model) -> float:
     """Higher for an image that the model is likelier to get wrong, and lowest where the structure is clearly absent.
 
-    A whole exam is mostly other planes. One of those is worth a look only if the model is of two minds about it.
+    A whole exam is mostly other planes. One of those is worth a look only if the model is sure of it in a mirror.
     """
     result = model.measure(image)
     if not result.measured:
         mirrored = replace(image, pixels=np.ascontiguousarray(image.pixels[..., ::-1]))
-        if not model.measure(mirrored).measured:
-            return NOT_A_TARGET
+        if (second_look := model.measure(mirrored)).status != "ok":
+            return UNLIKELY_TARGET if second_look.measured else NOT_A_TARGET
     return float(model.task.annotation.uncertainty(image, model, result))
 
 
