@@ -57,6 +57,8 @@ def test_the_same_result_keeps_its_uid_and_an_outdated_report_goes(root, tmp_pat
 
     first = uids(out)
     assert (len(first), uids(tmp_path / "again")) == (5, first)
+    written = (out / "exam-sr/visit.dcm").read_bytes()
+    assert (uids(out), (out / "exam-sr/visit.dcm").read_bytes()) == (first, written)
     assert not uids(out, "--age", "21") & first
     measured("fetal-head", visit, out, save="none")
     assert not list((out / "exam-sr").iterdir())

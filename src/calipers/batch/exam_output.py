@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from calipers.batch.exam_sr import FOLDER, ExamReports
+from calipers.batch.exam_sr import ExamReports, set_reports_aside
 from calipers.batch.exams import Exams
 from calipers.batch.jobs import Job, Outcome, Plan
 from calipers.batch.journal import Journal
@@ -30,8 +30,9 @@ def remove_exam_tables(out: Path, journal: Journal, given_table: Path | None) ->
 
     One that a person has edited, or now gives as the run's table, is theirs.
     """
+    set_reports_aside(out, journal)
     for name, sha256 in journal.connection.execute("SELECT name, sha256 FROM exam_tables").fetchall():
-        path = out / (FOLDER if name.startswith(f"{FOLDER}/") else "") / Path(name).name
+        path = out / Path(name).name
         if path.is_file() and _sha256(path) == sha256 and not (given_table and path.samefile(given_table)):
             path.unlink()
 

@@ -125,6 +125,7 @@ def write_the_rest(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Optio
     """After results.csv: the exams, the list of reviewed cases and the report. Returns the summary of them all."""
     if exams:
         summary = write_exams(plan, exams, summary, partial(write_table, plan))
+    exam_sr.discard_reports_set_aside(plan.out)
     _write_reviewed(plan, exams, summary)
     if saving.REPORT in plan.save:
         _write_report(plan, jobs, exams, options, summary)

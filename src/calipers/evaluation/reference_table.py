@@ -32,6 +32,12 @@ _OTHER_NAMES = {
     "ef": ("lvef", "ejection fraction"),
     "edv": ("lvedv",),
     "esv": ("lvesv",),
+    "edv_index": ("edvi", "lvedvi"),
+    "esv_index": ("esvi", "lvesvi"),
+    "la_volume": ("lav",),
+    "la_volume_index": ("lavi",),
+    "lv_mass_index": ("lvmi",),
+    "gls": ("global longitudinal strain",),
     "efw": ("estimated fetal weight",),
     "heart_rate": ("hr",),
 }
@@ -63,7 +69,7 @@ class Column(NamedTuple):
         if not re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?", digits):
             raise row.error(f"{self.heading} must be a number or empty, not {row[self.heading]!r}")
         value = Row({self.heading: digits}, row.path, row.line).number(self.heading) * units.get(typed or self.unit, 1)
-        is_thousands = near is not None and _THOUSANDS.fullmatch(digits) and 300 * value < near < 3000 * value
+        is_thousands = near is not None and _THOUSANDS.fullmatch(digits) and near > 1000**0.5 * value
         return 1000 * value if is_thousands else value
 
 
