@@ -89,7 +89,7 @@ def _summary(pairing: Pairing, found: Mapping[str, Mapping[str, Agreement]]) -> 
         missing = sum(pair.ours is None for pair in pairs)
         lines.append(f"{name}: {len(pairs) - missing} with both numbers, {missing} without ours")
         for cases, each in found[name].items():
-            digits = _decimals(each.sd)
+            digits = _decimals(found[name]["all"].sd)
             limits = f"{each.lower_limit.value:.{digits}f} to {each.upper_limit.value:.{digits}f}"
             lines.append(
                 f"  {cases} {each.case_count}: bias {_text(each.bias, digits)}, limits of agreement {limits}, "
