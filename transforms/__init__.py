@@ -13,6 +13,7 @@ _MODULES = {
     "AgreeWithEmbeddingd": "head_monai",
     "CleanBoundaryd": "head_monai",
     "FitEllipsed": "head_monai",
+    "FitShaftd": "bone_monai",
     "KeypointTriangleFilterd": "keypoint_hull_monai",
     "ConvexHullMerged": "keypoint_hull_monai",
     "TraceCavityd": "keypoint_hull_monai",

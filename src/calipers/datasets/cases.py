@@ -63,7 +63,7 @@ def find_cases(task: Task, source: str | Path) -> list[Case]:
     manifest = source if source.is_file() else table_in(source, MANIFEST_NAME)
     folder = manifest.parent if manifest else source
     if manifest:
-        cases = read_manifest(manifest, task.data.columns, task.data.label)
+        cases = task.data.from_table(manifest) or read_manifest(manifest, task.data.columns, task.data.label)
     else:
         found = task.data.find(folder) or _paired_cases(task, folder)
         found = [{**case, "split": _split_by_folder(Path(case["image"]), folder)} for case in found]

@@ -19,7 +19,7 @@ SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
     "": "",
 }
-_SPLIT_COLUMN = {"split": ("set", "subset")}
+SPLIT_COLUMN = {"split": ("set", "subset")}
 _CASE_COLUMNS = {
     "image": ("file", *FILE_HEADINGS, "scan"),
     "label": ("mask", "segmentation", "label file", "label path", "mask file", "mask path"),
@@ -30,14 +30,14 @@ _CASE_COLUMNS = {
 def read_manifest(path: Path, columns: Mapping[str, Column], label: Column | None = None) -> list[Case]:
     """The cases that a manifest lists, with a task's own `columns`. By default a `label` is a file."""
     label = label or Column(_CASE_COLUMNS["label"], lambda row: str(existing_path(row, "label")))
-    optional = {**_SPLIT_COLUMN, **SPACING_COLUMNS, **{name: column.headings for name, column in columns.items()}}
+    optional = {**SPLIT_COLUMN, **SPACING_COLUMNS, **{name: column.headings for name, column in columns.items()}}
     cases: list[Case] = []
     for row in read_table(path, {**_CASE_COLUMNS, "label": label.headings, **optional}, optional):
         row.require(*_CASE_COLUMNS)
         files = {"image": str(existing_path(row, "image")), "label": label.read(row)}
         own = {name: column.read(row) for name, column in columns.items()}
         cases.append(
-            {**files, "patient": name_key(row["patient"]), "split": _split(row), "spacing_mm": spacing_of(row), **own}
+            {**files, "patient": name_key(row["patient"]), "split": split_of(row), "spacing_mm": spacing_of(row), **own}
         )
     return cases
 
@@ -47,11 +47,11 @@ def files_of_split(source: str | Path, split: str = "train") -> list[Path]:
     source = Path(source)
     if source.is_dir():
         return find_inputs(source)
-    rows = read_table(source, {"file": FILE_HEADINGS, **_SPLIT_COLUMN}, optional=_SPLIT_COLUMN)
-    return [existing_path(row, "file") for row in rows if _split(row) in (split, "")]
+    rows = read_table(source, {"file": FILE_HEADINGS, **SPLIT_COLUMN}, optional=SPLIT_COLUMN)
+    return [existing_path(row, "file") for row in rows if split_of(row) in (split, "")]
 
 
-def _split(row: Row) -> str:
+def split_of(row: Row) -> str:
     if (split := SPLITS.get(name_key(row["split"]).rstrip("."))) is None:
         raise row.error(f"split must be train, val or test, not {row['split']!r}")
     return split

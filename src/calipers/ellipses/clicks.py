@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 
 from calipers.core.annotation import Clicks, Shape, honour_clicks, label_dice, mask_or_empty
 from calipers.ellipses.result import EllipseResult
-from calipers.images import Image, to_uint8
+from calipers.images import Image
+from calipers.runtime.frames import crops_around
 from calipers.runtime.model import Model
 from calipers.transforms.contour_clicks import POINT_COUNT, bend_contour, like_an_ellipse
 from calipers.transforms.ellipse import Ellipse, fit_ellipse
@@ -24,7 +24,6 @@ Find = Callable[[Image, int, Model], Any]
 ELSEWHERE_RADII = 1.5
 # An outside click this near the centre says nothing of the edge, and narrowing to it would leave a sliver.
 MIDDLE_RADII = 0.6
-_SEARCH_SHARES = (1.0, 0.5)
 
 
 def refine(image: Image, model: Model, result: EllipseResult, clicks: Clicks, find: Find) -> np.ndarray:
@@ -83,11 +82,9 @@ def _starting_ellipse(image: Image, model: Model, result: EllipseResult, clicks:
     if ellipse and ellipse.relative_radii(inside).min() < ELSEWHERE_RADII:
         return ellipse
     centre = inside.mean(axis=0)
-    for share in _SEARCH_SHARES:
-        side = max(round(min(image.pixels.shape[1:]) * share), 16)
-        window = cv2.getRectSubPix(to_uint8(image.pixels[clicks.frame]), (side, side), tuple(centre.tolist()))
-        if outline := find(replace(image, pixels=window[None]), 0, model):
-            found = outline.ellipse.scaled(1.0, centre - (side - 1) / 2)
+    for crop, offset in crops_around(image, clicks.frame, centre):
+        if outline := find(crop, 0, model):
+            found = outline.ellipse.scaled(1.0, offset)
             if found.relative_radii(inside).min() < 1:
                 return found
     radius = max(0.1 * min(image.pixels.shape[1:]), 1.2 * float(np.linalg.norm(inside - centre, axis=1).max()))

@@ -37,7 +37,7 @@ class Pictures(NamedTuple):
         return Pictures(*(part.to(device) for part in self))
 
     def take(self, indices: Tensor) -> Pictures:
-        return Pictures(*(part[indices] for part in self))
+        return Pictures(*(part.index_select(0, indices) for part in self))
 
 
 def fitted(image: Image) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

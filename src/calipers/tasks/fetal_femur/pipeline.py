@@ -1,0 +1,30 @@
+"""Find, measure and check a fetal femur."""
+
+from calipers.core.result import Result
+from calipers.core.task import Pipeline
+from calipers.images import Image
+from calipers.runtime.frames import Attempt, clearest
+from calipers.runtime.inferer import OutlineInferer
+from calipers.runtime.model import Model
+from calipers.tasks.fetal_femur.checks import doubts_about
+from calipers.tasks.fetal_femur.localization import find_femur
+from calipers.tasks.fetal_femur.measuring import doubts_about_shape, measure_ends
+from calipers.tasks.fetal_femur.settings import Settings
+from calipers.transforms.bone_monai import FitShaftd
+
+
+def run(image: Image, model: Model) -> Result:
+    best = clearest(image, lambda frame: _attempt(image, frame, model))
+    return best or model.task.declined(image, "no fetal femur found")
+
+
+def _attempt(image: Image, frame: int, model: Model) -> Attempt | None:
+    femur = find_femur(image, frame, model)
+    if femur is None:
+        return None
+    result = measure_ends(image, femur.ends, frame, uncertainty=femur.uncertainty)
+    doubts = [*doubts_about(image.pixels[frame], femur, model.settings.judge), *doubts_about_shape(result)]
+    return Attempt(result, doubts, femur.uncertainty)
+
+
+PIPELINE = Pipeline(run, Settings, OutlineInferer, FitShaftd)
