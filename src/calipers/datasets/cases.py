@@ -66,7 +66,9 @@ def find_cases(task: Task, source: str | Path) -> list[Case]:
         cases = task.data.from_table(manifest) or read_manifest(manifest, task.data.columns, task.data.label)
     else:
         found = task.data.find(folder) or _paired_cases(task, folder)
-        found = [{**case, "split": _split_by_folder(Path(case["image"]), folder)} for case in found]
+        found = [
+            {**case, "split": case.get("split") or _split_by_folder(Path(case["image"]), folder)} for case in found
+        ]
         cases = task.data.annotate(found, folder)
     if all(case.get("spacing_mm") for case in cases):
         return cases

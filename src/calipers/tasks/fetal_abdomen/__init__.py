@@ -6,6 +6,7 @@ from calipers.fetal.options import AGE
 from calipers.tasks.fetal_abdomen.annotation import ANNOTATION
 from calipers.tasks.fetal_abdomen.cases import DATA
 from calipers.tasks.fetal_abdomen.evaluation import SCORING
+from calipers.tasks.fetal_abdomen.exam import EXAMS
 from calipers.tasks.fetal_abdomen.measuring import measure_outline
 from calipers.tasks.fetal_abdomen.pictures import PICTURES
 from calipers.tasks.fetal_abdomen.pipeline import PIPELINE
@@ -28,6 +29,7 @@ TASK = Task(
     pipeline=PIPELINE,
     pictures=PICTURES,
     annotation=ANNOTATION,
+    exams=EXAMS,
     data=DATA,
     scoring=SCORING,
 )

@@ -6,6 +6,7 @@ from calipers.fetal.options import AGE
 from calipers.tasks.fetal_femur.annotation import ANNOTATION
 from calipers.tasks.fetal_femur.cases import DATA
 from calipers.tasks.fetal_femur.evaluation import SCORING
+from calipers.tasks.fetal_femur.exam import EXAMS
 from calipers.tasks.fetal_femur.measuring import measure_outline
 from calipers.tasks.fetal_femur.pictures import PICTURES
 from calipers.tasks.fetal_femur.pipeline import PIPELINE
@@ -28,6 +29,7 @@ TASK = Task(
     pipeline=PIPELINE,
     pictures=PICTURES,
     annotation=ANNOTATION,
+    exams=EXAMS,
     data=DATA,
     scoring=SCORING,
 )

@@ -9,9 +9,11 @@ import numpy as np
 
 from calipers.core import codes
 from calipers.core.annotation import on_frame
-from calipers.core.measurement import DEGREES, MM, PIXELS, measurement
+from calipers.core.measurement import DAYS, DEGREES, MM, NO_UNITS, PERCENT, PIXELS, measurement, own_code
 from calipers.core.result import Result
 from calipers.transforms.bone import bar_mask
+
+_GROWTH_CHART = own_code("IG21-FL-GA", "FL by GA, INTERGROWTH-21st 2014")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -20,6 +22,7 @@ class FemurResult(Result):
 
     Attributes:
         fl_mm: The straight distance between the ends of the ossified shaft.
+        fl_centile: With `fl_z_score`, FL against INTERGROWTH-21st at `age_days`, which the user gave.
         tilt_degrees: The shaft's angle to the picture's rows, from 0 to 90.
         ends_px: (2, 2), the left end first, in the input's pixels: x right, y down, zero at the centre of the first.
             The columns `end1_x_px` to `end2_y_px` repeat it.
@@ -32,6 +35,9 @@ class FemurResult(Result):
     fl_mm: float | None = measurement(MM, codes.FL, range=(3, 95))
     # Pixels never go under the code of FL, which a reader may take for millimetres whatever the unit says.
     fl_px: float | None = measurement(PIXELS, codes.LENGTH)
+    fl_centile: float | None = measurement(PERCENT, codes.CENTILE, method=_GROWTH_CHART, inferred_from=("age_days",))
+    fl_z_score: float | None = measurement(NO_UNITS, codes.Z_SCORE, method=_GROWTH_CHART, inferred_from=("age_days",))
+    age_days: float | None = measurement(DAYS, codes.GESTATIONAL_AGE, method=codes.KNOWN_AGE, column=False)
     tilt_degrees: float | None = measurement(DEGREES)
     end1_x_px: float | None = measurement(PIXELS)
     end1_y_px: float | None = measurement(PIXELS)
@@ -59,4 +65,6 @@ class FemurResult(Result):
         return on_frame(self.ends_px, self.frame) if name in ("fl_mm", "fl_px") else None
 
     def headline(self) -> str:
-        return f"FL {self.fl_px:.1f} px" if self.fl_mm is None else f"FL {self.fl_mm:.1f} mm"
+        if self.fl_mm is None:
+            return f"FL {self.fl_px:.1f} px"
+        return f"FL {self.fl_mm:.1f} mm" + ("" if self.fl_centile is None else f", centile {self.fl_centile:.1f}")
