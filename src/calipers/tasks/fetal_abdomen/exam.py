@@ -12,7 +12,7 @@ _OF_A_FILE = AbdomenResult.declared()
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AbdomenExam(ExamResult):
-    """An exam's abdomen. Its centile and z-score hold at `age_days`, the gestational age that is known from elsewhere."""
+    """An exam's abdomen. Its centile and z-score hold at `age_days`, the age that is known from elsewhere."""
 
     age_days: float | None = measurement_like(_OF_A_FILE["age_days"], column=True)
     ac_mm: float | None = measurement_like(_OF_A_FILE["ac_mm"])

@@ -12,7 +12,7 @@ _OF_A_FILE = FemurResult.declared()
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FemurExam(ExamResult):
-    """An exam's femur. Its centile and z-score hold at `age_days`, the gestational age that is known from elsewhere."""
+    """An exam's femur. Its centile and z-score hold at `age_days`, the age that is known from elsewhere."""
 
     age_days: float | None = measurement_like(_OF_A_FILE["age_days"], column=True)
     fl_mm: float | None = measurement_like(_OF_A_FILE["fl_mm"])
