@@ -18,6 +18,7 @@ class EndsNet(nn.Module):
 
     def __init__(self, deep_blocks: int = 2) -> None:
         super().__init__()
+        self.cell_px = CELL_PX  # TorchScript reads no globals
         self.cells = PyramidSegmenter(3, stride=CELL_PX, full_size=False, deep_blocks=deep_blocks)
 
     def forward(self, view: Tensor) -> Tensor:
@@ -32,7 +33,7 @@ class EndsNet(nn.Module):
         cells = self.cells(0.3 + 0.2 * standardised(view)).float()
         x = cells[:, 1] + torch.arange(cells.shape[3], device=cells.device)
         y = cells[:, 2] + torch.arange(cells.shape[2], device=cells.device)[:, None]
-        maps = torch.stack([cells[:, 0], CELL_PX * (x + 0.5) - 0.5, CELL_PX * (y + 0.5) - 0.5], 1)
+        maps = torch.stack([cells[:, 0], self.cell_px * (x + 0.5) - 0.5, self.cell_px * (y + 0.5) - 0.5], 1)
         halves = torch.stack(maps.chunk(2, 3), 1).flatten(3)
         return halves[:, :, 0], halves[:, :, 1:]
 

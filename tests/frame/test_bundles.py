@@ -48,7 +48,7 @@ def config(name, file):
 @every_bundle
 def test_a_bundle_is_complete(name, tmp_path):
     configs = [f"configs/{stem}.json" for stem in ("inference", "train", "train_fine_tune", "evaluate", "metadata")]
-    if name not in ("fetal_head", "left_ventricle"):
+    if name not in ("fetal_head", "fetal_abdomen", "fetal_femur", "left_ventricle"):
         configs.append("configs/train_paper.json")
     files = [*configs, "LICENSE", "docs/README.md", "models/model.pt"]
     assert [file for file in files if not (SHIPPED_FOLDER / name / file).is_file()] == []

@@ -9,7 +9,7 @@ import pytest
 from monai.bundle import run as monai_run
 
 import calipers
-from calipers.bundles.bundle import SHIPPED_FOLDER, find_bundle, shipped_names
+from calipers.bundles.bundle import SHIPPED_FOLDER, find_bundle
 from calipers.cli import main
 from calipers.samples import sample_folder
 
@@ -47,7 +47,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize("name", shipped_names())
+@pytest.mark.parametrize("name", FIGURES)
 def test_an_old_bundle_and_its_successor_give_the_old_figure_and_no_file_changes(old, name):
     folder, (path, figure, expected) = old(name), FIGURES[name]
     before = contents(folder / "configs")

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 from calipers.phantoms.carotid_wall import neck_phantom
+from calipers.phantoms.fetal_abdomen import random_abdomen
+from calipers.phantoms.fetal_femur import random_femur
 from calipers.phantoms.fetal_head import random_head
 from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip
 from calipers.phantoms.neck_scanner import Scanner as NeckScanner
+from calipers.transforms.bone import bar_mask
 
 
 def write_pair(folder, name, picture, mask):
@@ -23,6 +26,17 @@ def heads(tmp_path_factory):
         picture, ellipse = random_head(seed, 200, 280)
         write_pair(folder, seed, picture, ellipse.mask(*picture.shape))
     return folder
+
+
+@pytest.fixture(scope="session")
+def bodies(tmp_path_factory):
+    abdomens, femurs = tmp_path_factory.mktemp("abdomens"), tmp_path_factory.mktemp("femurs")
+    for seed in range(3):
+        picture, ellipse = random_abdomen(seed, 200, 280)
+        write_pair(abdomens, seed, picture, ellipse.mask(*picture.shape))
+        picture, ends = random_femur(seed, 200, 280)
+        write_pair(femurs, seed, picture, bar_mask(ends, *picture.shape))
+    return {"fetal-abdomen": abdomens, "fetal-femur": femurs}
 
 
 @pytest.fixture(scope="session")
@@ -46,5 +60,5 @@ def necks(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def data_of(heads, hearts, necks):
-    return {"fetal-head": heads, "left-ventricle": hearts, "carotid-wall": necks}
+def data_of(heads, bodies, hearts, necks):
+    return {"fetal-head": heads, **bodies, "left-ventricle": hearts, "carotid-wall": necks}

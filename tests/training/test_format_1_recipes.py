@@ -7,8 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from calipers.bundles.bundle import Bundle, find_bundle, shipped_names
+from calipers.bundles.bundle import Bundle, find_bundle
 from calipers.training.recipes import read_recipe, train_bundle
+
+OF_0_2_0 = [
+    *("fetal_head", "fetal_head_dual_branch", "fetal_head_fusion_unetpp"),
+    *("left_ventricle", "left_ventricle_fcn_keypoints", "carotid_wall_dcaw"),
+]
 
 
 @pytest.fixture
@@ -18,7 +23,7 @@ def old_bundles(tmp_path):
     return tmp_path / "old"
 
 
-@pytest.mark.parametrize("name", shipped_names())
+@pytest.mark.parametrize("name", OF_0_2_0)
 def test_unedited_recipes_become_today_s(name, old_bundles):
     old, shipped = Bundle.read(old_bundles / name), find_bundle(name)
     recipes = [stem[6:].replace("_", "-") for stem in shipped.configs if stem.startswith("train_")]

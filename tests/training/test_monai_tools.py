@@ -24,6 +24,8 @@ every_bundle = pytest.mark.parametrize("name", shipped_names())
 RECIPE = ["configs/train.json", "configs/train_fine_tune.json"]
 SMALL = {
     "fetal-head": {"train#dataset#phantoms": 0},
+    "fetal-abdomen": {"train#dataset#phantoms": 0},
+    "fetal-femur": {"train#dataset#phantoms": 0},
     "left-ventricle": {"train#dataset#synthetic": 0},
     "carotid-wall": {"train#dataset#locator_share": 0},
 }
