@@ -60,13 +60,14 @@ class Clients:
             except CalipersError:  # a script may give it an identity for a grid, and a person is about to look at it
                 mask = read_mask(label.path, replace(image, oriented=False, turned=False), labels)
             mask = mask[::-1].copy() if case.reversed else mask
-            self._screen(sent_id, client, case).outlined(mask)
         elif client != ANYONE:
             prediction = predict(self._studies.image(case), self._model.model())
             mask = prediction.mask
             self.openings.outlined(sent_id, client, case, signature(prediction.model))
         else:
             raise NotFoundError(f"{sent_id} has no label tagged {ORIGINAL}")
+        if client != ANYONE:
+            self._screen(sent_id, client, case).outlined(mask)
         return self._studies.mask_view(case, mask)
 
     def infer(

@@ -30,15 +30,18 @@ def held_out_patients(cases: Sequence[Case], folder: Path, record: Path) -> set[
     check_enough(len(patients))
     sides: dict[str, str] = read_json(record, {})
     placed: dict[str, str] = {}
-    # A patient may be on record under the names of its files. If any of those was trained on, the patient was.
+    # A patient may be on record by its files' names or contents. If any of those was trained on, the patient was.
     for case, name in zip(cases, numbered_names([Path(case["image"]) for case in cases], folder), strict=True):
-        side = sides.get(digest(case["patient"])) or sides.get(digest(name))
-        if side and placed.get(case["patient"]) != "train":
-            placed[case["patient"]] = side
+        for side in (sides.get(digest(case["patient"])) or sides.get(digest(name)), sides.get(case.get("content", ""))):
+            if side and placed.get(case["patient"]) != "train":
+                placed[case["patient"]] = side
     held_out = choose_held_out(patients, HELD_OUT_SHARE, placed=placed)
     if held_out in (set(), patients):
         raise CalipersError(
             "too few labels: label another patient, so that there are some to train on and some to judge by"
         )
-    write_json(record, sides | {digest(patient): "val" if patient in held_out else "train" for patient in patients})
+    for case in cases:
+        side = "val" if case["patient"] in held_out else "train"
+        sides |= dict.fromkeys(filter(None, [digest(case["patient"]), case.get("content")]), side)
+    write_json(record, sides)
     return held_out

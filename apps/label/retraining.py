@@ -163,6 +163,7 @@ class Retraining(TrainTask):
         mask = read_mask(label.path, image, self._task.labels)
         write_nifti(mask, replace(image, nifti_header=None), copy)
         entry: dict[str, Any] = {"image": str(case.path), "label": str(copy), "rejected": not mask.any()}
+        entry["content"] = self._studies.contents.of(case.path, lambda: image).pixels
         outlined = np.argwhere(mask.any(axis=0))[:, ::-1]
         if spacing_mm := (image.calibration_at(outlined) if len(outlined) else image.calibration).spacing_mm:
             depth_mm = [image.slice_spacing_mm] if self._task.reads_series and image.slice_spacing_mm else []

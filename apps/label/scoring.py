@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +86,9 @@ class UncertaintyScores:
 
     def _score(self, case: ServedCase, model: Model) -> float:
         try:
-            return worth_labelling(self._studies.read(case), model)
+            read = cache(partial(self._studies.read, case))
+            self._studies.contents.of(case.path, read)  # a label may be waiting for these pixels
+            return worth_labelling(read(), model)
         except Exception as error:
             logger.warning("%r cannot be scored: %s", case.id, error, exc_info=not isinstance(error, CalipersError))
             return UNUSABLE

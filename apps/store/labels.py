@@ -49,7 +49,7 @@ class LabelStore:
     def __init__(self, folder: Path, studies: Studies) -> None:
         self.folder, self._studies = folder, studies
         self._lock = threading.RLock()
-        self._stamps: dict[tuple[str, str], str] = {}  # of each case's image, when a tag's labels were last placed
+        self._seen: dict[tuple[str, str], object] = {}  # each case's image, when a tag's labels were last placed
 
     def tags(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("*") if path.is_dir() and _is_tag(path.name))
@@ -63,7 +63,7 @@ class LabelStore:
         folder, name = self._tag_folder(tag), file_name_for(case.id)
         with self._lock:
             label = label_named(folder, name)
-            is_settled = self._stamps.get((tag, case.id)) == stamp(case.path)
+            is_settled = self._seen.get((tag, case.id)) == self._state_of(case)
             if is_settled and (label is None or self._is_on(label, case)):
                 return label
             self._studies.rescan()
@@ -114,6 +114,10 @@ class LabelStore:
             for old in self._archive(self._tag_folder(tag), file_name_for(case.id)):
                 old.unlink()
 
+    def _state_of(self, case: ServedCase) -> object:
+        """Changes with the file, and when its pixels are first read."""
+        return stamp(case.path), self._studies.contents.kept.get(str(case.path))
+
     def _is_on(self, label: StoredLabel, case: ServedCase) -> bool:
         drawn_on = label.record.image
         return bool(drawn_on and self._studies.contents.holds(case.path, drawn_on) is not False)
@@ -122,9 +126,9 @@ class LabelStore:
         """Give each label its image's present name, and return those names. A crash at any step loses nothing."""
         folder, aside = self._tag_folder(tag), self.folder / SET_ASIDE / tag
         with self._lock:
-            stamps = {case: stamp(case.path) for case in self._studies.cases()}
+            states = {case: self._state_of(case) for case in self._studies.cases()}
             found = self.placed(tag)
-            names = {case: file_name_for(case.id) for case in stamps}
+            names = {case: file_name_for(case.id) for case in states}
             staying = {names[case] for case, label in found.items() if _lies_at(label, folder, names[case])}
             taken = set(names.values()) - staying
             displaced = {}
@@ -140,7 +144,7 @@ class LabelStore:
                         _add_versions(folder, label.name, {label.checksum: record.as_json()})
             for label in displaced.values():
                 logger.warning("%s: %s", label.name.rpartition("~")[0], _notice(label.path))
-            self._stamps |= {(tag, case.id): each for case, each in stamps.items()}
+            self._seen |= {(tag, case.id): state for case, state in states.items()}
             self._studies.save_contents()
             return {names[case] for case in found}
 

@@ -7,6 +7,7 @@ import nibabel
 import numpy as np
 
 from calipers.apps.label.holdout import held_out_patients
+from calipers.apps.label.scoring import worth_labelling
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.studies import Studies
 from calipers.apps.store.workspace import Workspace, digest
@@ -14,7 +15,10 @@ from calipers.datasets.patients import patients_of
 from calipers.datasets.submitted import Record
 from calipers.images import Image, find_inputs
 from calipers.images.dicom_writing import write_mr_series
+from calipers.phantoms.fetal_head import head_phantom
+from calipers.runtime.model import Model
 from calipers.tasks import get_task
+from calipers.transforms.ellipse import Ellipse
 
 AFFINE = nibabel.affines.from_matvec(np.diag([-0.5, -0.6, 2.0]), (10, 20, 30))
 TRUTH = np.zeros((5, 8, 9), np.uint8)
@@ -62,6 +66,23 @@ def test_a_patient_on_record_under_the_names_of_its_files_keeps_its_side(tmp_pat
     images = [tmp_path / f"{name}.png" for name in stored]
     cases = [{"image": path, "patient": name} for path, name in zip(images, patients_of(images, tmp_path), strict=True)]
     assert held_out_patients(cases, tmp_path, tmp_path / "holdout.json") == {"b"}
+
+
+def test_a_renamed_patient_keeps_its_side(tmp_path):
+    def held_out(prefix):
+        names = {f"{prefix}{number}": str(number) for number in range(20)}
+        cases = [{"image": tmp_path / f"{name}.png", "patient": name, "content": names[name]} for name in names]
+        return {names[name] for name in held_out_patients(cases, tmp_path, tmp_path / "holdout.json")}
+
+    assert held_out("scan") == held_out("anonymous")
+
+
+def test_whole_exams_offer_unclear_heads_then_clear_ones_then_other_planes():
+    model, ellipse = Model(get_task("fetal-head")), Ellipse(190.0, 160.0, 120.0, 95.0, 0.4)
+    head = head_phantom(ellipse, 300, 420)
+    pictures = cv2.GaussianBlur(head, (0, 0), 2.5), head, head_phantom(ellipse, 300, 420, skull=False)
+    unclear, clear, other = (worth_labelling(Image.from_array(picture), model) for picture in pictures)
+    assert unclear > clear > 0 > other
 
 
 def test_each_series_of_a_folder_is_a_case(tmp_path):

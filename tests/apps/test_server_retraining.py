@@ -16,6 +16,8 @@ import pytest
 from label_server import refused, running
 
 import calipers
+from calipers.apps.label import jobs
+from calipers.apps.label.project import Project
 from calipers.images.dicom_writing import write_ultrasound
 from calipers.phantoms.fetal_head import random_head
 from calipers.tasks import get_task
@@ -87,8 +89,8 @@ def test_better_weights_are_adopted_named_and_can_be_rolled_back(server):
     assert reply["weights"] != original
     assert reply["hc_mm"] == pytest.approx(result.hc_mm, abs=1e-3)
 
-    server.kill()
-    state = server.start().request("GET", "/train/state").json()
+    state = server.request("GET", "/train/state").json()
+    assert state == jobs.state(Project(str(server.studies), {"task": "fetal-head"}))  # as after a restart
     assert (state["running"], state["can_roll_back"], state["weights"]) == (False, True, reply["weights"])
     assert state["message"] == status["details"][-1]
     shutil.copy(Path(stats["bundle"]).with_name("adopted.json"), server.scratch)

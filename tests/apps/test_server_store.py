@@ -287,6 +287,18 @@ def test_an_upload_is_not_taken_for_a_namesake_whose_values_are_all_small(tmp_pa
         start(tmp_path).clients.upload("a", "script", sent)
 
 
+def test_a_label_is_credited_to_the_weights_that_drew_it_after_a_restart_with_others(project, tmp_path):
+    case, file = project.studies.case("a"), tmp_path / "labels/final/b.nii.gz"
+    project.clients.openings.outlined("a", "annotator1", case, {"model": "fetal_head_v1", "weights": "rolled back"})
+    project = start(tmp_path)
+    case, mask, drawn_by = project.clients.label("a", "annotator1", file, [])
+    project.submit(case, "final", mask, "annotator1", drawn_by)
+    assert [(row["model"], row["weights"]) for row in table(project).values()] == [
+        ("fetal_head_v1", "rolled back"),
+        ("", ""),
+    ]
+
+
 def test_a_script_must_open_a_replaced_image_again(project, tmp_path):
     openings = project.clients.openings
     openings.downloaded("a")

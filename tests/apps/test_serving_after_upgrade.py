@@ -80,6 +80,14 @@ def test_the_history_goes_on(server):
     np.testing.assert_array_equal(history(), [first, second])
 
 
+def test_an_old_label_now_follows_its_image(server, old_table):
+    (server.studies / "c_1.png").rename(server.studies / "renamed.png")
+    row = server.table()["renamed"]
+    (server.studies / "renamed.png").rename(server.studies / "c_1.png")
+    assert (row["status"], row["annotator"]) == ("ok", old_table["c_1"]["annotator"])
+    assert server.table()["c_1"]["hc_px"] == row["hc_px"]
+
+
 def test_the_adopted_model_is_served(server):
     assert server.infer("fetal_head", "a")[1]["model"] == "fetal_head_v1"
     assert server.client().info()["train_stats"]["fetal_head"]["dice_after"] == pytest.approx(0.968, abs=0.001)

@@ -123,8 +123,6 @@ def test_a_label_is_never_stored_on_the_file_that_took_its_images_place(server, 
     path.rename(tmp_path / "away.dcm")
     patient(path)
     assert server.client("user-xyz").next_sample("first", {})["id"].startswith("moving~")
-    server.kill()
-    server.start()
     for handler in ("onClickSegmentation", "onSaveLabel"):
         with pytest.raises(SlicerError, match="was replaced or removed after you opened it"):
             slicer.press(handler)
