@@ -161,6 +161,8 @@ class Retraining(TrainTask):
             raise CalipersError(label.record.doubt)
         image = self._studies.read(case)
         mask = read_mask(label.path, image, self._task.labels)
+        if self._task.reads_series and not mask.any():  # a slice with no labels is one that was not drawn
+            raise CalipersError("its label is empty")
         write_nifti(mask, replace(image, nifti_header=None), copy)
         entry: dict[str, Any] = {"image": str(case.path), "label": str(copy), "rejected": not mask.any()}
         entry["content"] = self._studies.contents.of(case.path, lambda: image).pixels
@@ -176,7 +178,10 @@ class Retraining(TrainTask):
         for case in cases:
             image = self._studies.calibrate(read_image(case["image"]))
             predicted = mask_or_empty(model.measure(image), image)
-            scores.append(self._task.annotation.dice(image, predicted, read_mask(case["label"], image)))
+            if case["rejected"]:
+                scores.append(float(not predicted.any()))
+            else:
+                scores.append(self._task.annotation.dice(image, predicted, read_mask(case["label"], image)))
         return scores
 
     def _show_progress(self, epochs: int, progress: float) -> None:

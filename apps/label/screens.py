@@ -15,6 +15,7 @@ from cachetools import LRUCache
 from calipers.apps.label.editing import Prediction, add_click, clicks_on
 from calipers.apps.store.studies import CACHE_BYTES
 from calipers.core.annotation import Clicks
+from calipers.errors import CalipersError
 
 BACKGROUND = 0
 
@@ -68,8 +69,12 @@ class Screen:
                 self.mask, self.applied = None, {}
             mask, applied = self.shown(prediction), dict(self.applied)
             for click in wanted:
-                if click not in applied:
-                    applied[click] = _apply(mask, prediction, list(applied.values()), click)
+                try:
+                    if click not in applied:
+                        applied[click] = _apply(mask, prediction, list(applied.values()), click)
+                except CalipersError:
+                    self.settled.add(click)  # its point stays in Slicer, and must not stop the clicks after it
+                    raise
             self.mask, self.applied = mask, applied
             return mask
 
