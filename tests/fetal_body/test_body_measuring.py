@@ -70,6 +70,14 @@ OTHER_THINGS = {
 
 
 @both
+@pytest.mark.parametrize("by", ["the frame", "a margin", "a menu"])
+def test_a_structure_that_is_cut_off_is_not_ok(task, by):
+    picture = PICTURES[task][:, :360] if by == "the frame" else PICTURES[task].copy()
+    picture[:, 360:] = 0 if by == "a margin" else 70
+    assert measure(task, picture).status != "ok"
+
+
+@both
 def test_an_impossible_size_is_left_out(task):
     result = measure(task, PICTURES[task], 0.7)
     assert (result.status, getattr(result, f"{SIZE[task]}_mm")) == ("review", None)

@@ -2,7 +2,7 @@
 
 from calipers.core.result import Result
 from calipers.core.task import Pipeline
-from calipers.images import Image
+from calipers.images import Image, to_uint8
 from calipers.runtime.frames import Attempt, clearest
 from calipers.runtime.inferer import OutlineInferer
 from calipers.runtime.model import Model
@@ -23,7 +23,7 @@ def _attempt(image: Image, frame: int, model: Model) -> Attempt | None:
     if femur is None:
         return None
     result = measure_ends(image, femur.ends, frame, uncertainty=femur.uncertainty)
-    doubts = [*doubts_about(image.pixels[frame], femur, model.settings.judge), *doubts_about_shape(result)]
+    doubts = [*doubts_about(to_uint8(image.pixels[frame]), femur, model.settings.judge), *doubts_about_shape(result)]
     return Attempt(result, doubts, femur.uncertainty)
 
 
