@@ -1,11 +1,14 @@
-"""Start the annotation server, for `calipers serve` and `calipers demo`."""
+"""Start the annotation server, for `calipers serve` and `calipers demo`, or the viewer for `calipers review`."""
 
 import json
 import os
 import socket
+import threading
+import webbrowser
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from calipers import upstream
 from calipers.apps.store.workspace import archive_address, studies_folder
@@ -62,6 +65,35 @@ def serve_samples(task_name: str, folder: Path, port: int) -> None:
     serve(task_name, archive.as_uri(), port=port, workspace=archive.with_name("workspace"))
 
 
+def review(results: Path, *, port: int = 8000, opens_browser: bool = True) -> None:
+    """Serve a folder of results to the viewer, until interrupted. It goes to the folder that the run was made in."""
+    from fastapi import FastAPI
+    from fastapi.responses import RedirectResponse
+
+    from calipers.apps.label.guard import Guard
+    from calipers.apps.label.refusals import explain_errors
+    from calipers.apps.viewer.desk import Desk
+    from calipers.apps.viewer.reviewed import ReviewedCases
+    from calipers.apps.viewer.routes import PATH, viewer_routes
+    from calipers.batch.review import Review
+
+    out = results.resolve()
+    record = Review.record_in(out)
+    if record.working_folder.is_dir():
+        os.chdir(record.working_folder)
+    with _listen("127.0.0.1", port) as listener:
+        desk, api = Desk(ReviewedCases(Review(out, record))), FastAPI(openapi_url=None)
+        api.include_router(viewer_routes(lambda: desk))
+        api.add_api_route("/", lambda: RedirectResponse(PATH))
+        explain_errors(api)
+        counts, url = desk.cases("", ()), f"http://127.0.0.1:{listener.getsockname()[1]}{PATH}"
+        print(f"{counts['total']} cases, {counts['toCheck']} to check, {counts['decided']} reviewed.")
+        print(f"In a browser, open {url}\nEach decision is saved at once. Ctrl+C stops.", flush=True)
+        if opens_browser:  # a browser in a terminal would not return
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        _answer(Guard(api, users_log_in=False, owner_only=True), listener)
+
+
 def _listen(host: str, port: int) -> socket.socket:
     """Bind before the slow imports, so that a busy port is reported at once."""
     try:
@@ -71,7 +103,6 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _run(listener: socket.socket, host: str) -> None:
-    import uvicorn
     from monailabel.interfaces.utils.app import app_instance
 
     project = app_instance().project
@@ -79,9 +110,16 @@ def _run(listener: socket.socket, host: str) -> None:
     print(project.summary())
     address = f"[{host}]" if ":" in host else host
     url = f"http://{address}:{listener.getsockname()[1]}"
-    if project.archive:
-        print(f"In a browser, open {url}/ohif/")
+    print(
+        f"In a browser, open {url}/viewer/" + (f", or OHIF's list of studies at {url}/ohif/" if project.archive else "")
+    )
     print(f"In 3D Slicer's MONAI Label module, connect to {url}", flush=True)
+    _answer(upstream.monai_label_web_app(), listener)
+
+
+def _answer(application: Any, listener: socket.socket) -> None:
+    import uvicorn
+
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(upstream.monai_label_web_app(), log_level="warning", proxy_headers=False)
+    config = uvicorn.Config(application, log_level="warning", proxy_headers=False)
     uvicorn.Server(config).run([listener])

@@ -8,7 +8,7 @@ from calipers.apps.label import routes
 from calipers.apps.label.inference import segment_names
 from calipers.apps.label.project import Project
 from calipers.apps.viewer import files as viewer_files
-from calipers.apps.viewer import routes as viewer_routes
+from calipers.apps.viewer import served
 
 # isort: split
 # A training job runs this file outside its package, and MONAI Label can be imported only after that package.
@@ -60,6 +60,6 @@ class CalipersApp(MONAILabelApp):
         upstream.let_monai_label_verify_tokens()
         self.project.open()
         # An archive is read with its owner's credentials, which other accounts of this machine must not borrow.
-        api = routes.secured_api(viewer_routes.router, viewer_files.router, owner_only=bool(self.project.archive))
+        api = routes.secured_api(served.router, viewer_files.router, owner_only=bool(self.project.archive))
         upstream.replace_monai_label_routes(api)
         self.project.scores.update()

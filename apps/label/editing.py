@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -11,8 +12,10 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from calipers.apps.store.studies import CACHE_BYTES, cached_bytes
-from calipers.core.annotation import Clicks, honour_clicks, mask_or_empty
+from calipers.core.annotation import Clicks, Shape, honour_clicks, mask_or_empty
 from calipers.core.result import Result
+from calipers.core.task import Task
+from calipers.ellipses.clicks import ELSEWHERE_RADII, MIDDLE_RADII, bent_to_clicks, ellipse_by_handles
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.runtime.model import Model
@@ -20,10 +23,11 @@ from calipers.transforms.contour_clicks import bend_contour, evenly_spaced, loca
 from calipers.transforms.contours import fill_contour, subpixel_contour
 
 MAX_CLICKS = 200
+NO_POINTS = np.empty((0, 3), int)
 _MOST_PIECES = 6
 _LEAST_PIECE_PX = 6
-_HANDLE_COUNTS = 8, 16
-_HANDLE_SPACING_PX = 25
+_LEAST_SHAPE_PX = 6
+_HANDLE_COUNTS = {"ellipse": 4, "ends": 2}
 _CLICK_REACH = 0.06
 
 
@@ -75,44 +79,71 @@ def replay_clicks(prediction: Prediction, clicks: Clicks, only_frame: int | None
     return mask
 
 
-def add_click(mask: np.ndarray, prediction: Prediction, earlier: Clicks, point: ArrayLike) -> bool:
-    """Change a mask that a person has worked on: a click on the label takes that spot out, and one beside it in.
+def add_click(
+    mask: np.ndarray, prediction: Prediction, earlier: Clicks, point: ArrayLike, inside: bool | None = None
+) -> Clicks:
+    """Change a mask that a person has worked on. By default a click on the label is an outside one.
+
+    A click that is said to be outside, in the middle of an ellipse, removes it.
 
     Returns:
-        Whether it was an inside click.
+        The `earlier` clicks with this one.
+
+    Raises:
+        CalipersError: The click says nothing that can be acted on. The mask is as it was.
     """
     (voxel,) = clicks_on(prediction.image, point, [], earlier.label).inside
     column, row, frame = voxel
-    is_inside = bool(mask[frame, row, column] != earlier.label)
-    if is_inside:
+    is_deliberate = inside is not None
+    inside = bool(mask[frame, row, column] != earlier.label) if inside is None else inside
+    if inside:
         clicks = replace(earlier, inside=np.vstack([earlier.inside, voxel]))
     else:
         clicks = replace(earlier, outside=np.vstack([earlier.outside, voxel]))
-    if prediction.model.task.annotation.clicks_by_frame:
+    task = prediction.model.task
+    shape = shape_of(task, earlier.label)
+    if shape and shape.kind == "ends" and is_deliberate:  # the task knows what a side means for its two ends
+        is_models = np.array_equal(mask[frame], prediction.refine(earlier.on_frame(frame)))
+        shape = None if is_models else shape
+    if shape:
+        _click_on_shape(mask, prediction, shape, earlier.label, voxel, inside, is_deliberate)
+    elif task.annotation.clicks_by_frame:
         after_click(mask[frame], earlier.on_frame(frame), clicks.on_frame(frame), prediction.refine)
+    elif mask[frame, row, column]:  # its `earlier` clicks are those that added a structure
+        remove_structure(mask, voxel, prediction.refine(Clicks(earlier.inside, NO_POINTS, label=1)))
+        return earlier
     else:
-        toggle_structure(mask, voxel, prediction.refine)
-    return is_inside
+        add_structure(mask, voxel, prediction.refine(Clicks(voxel[None], NO_POINTS, label=1)))
+    return clicks
 
 
-@dataclass(frozen=True)
-class GridPlane:
-    """The voxels whose column (axis 0), row (1) or slice (2) is `index`."""
+def shape_of(task: Task, label: int) -> Shape | None:
+    return task.annotation.shapes.get(task.segments[label - 1].name)
 
-    axis: int
-    index: int
 
-    def of(self, mask: np.ndarray) -> np.ndarray:
-        """A view, whose (x, y) are the two other coordinates in their order."""
-        if not 0 <= self.index < mask.shape[2 - self.axis]:
-            raise CalipersError("the view lies outside the image")
-        return np.moveaxis(mask, 2 - self.axis, 0)[self.index]
+def draw_shape(mask: np.ndarray, image: Image, shape: Shape, label: int, frame: int, handles: np.ndarray) -> None:
+    """Put the shape with these (x, y) handles in the place of all that the mask holds."""
+    if len(handles) != _HANDLE_COUNTS[shape.kind]:
+        raise CalipersError(f"this shape has {_HANDLE_COUNTS[shape.kind]} handles, not {len(handles)}")
+    first, *others = handles[1::2] - handles[::2]
+    length_px = np.hypot(*first)
+    widths_px = [abs(first[0] * other[1] - first[1] * other[0]) / max(length_px, 1) for other in others]
+    if min([length_px, *widths_px]) < _LEAST_SHAPE_PX or not (drawn := shape.draw(image, handles)).any():
+        raise CalipersError("that outline is too small, or lies outside the picture")
+    mask[:] = 0
+    mask[frame][drawn > 0] = label
 
-    def flat(self, points: np.ndarray) -> np.ndarray:
-        return np.delete(points, self.axis, axis=1)
 
-    def in_grid(self, points_xy: np.ndarray) -> np.ndarray:
-        return np.insert(points_xy, self.axis, self.index, axis=1)
+def paint(plane: np.ndarray, label: int, stroke: np.ndarray, radii_px: ArrayLike) -> None:
+    """Set to `label` the pixels whose centres a brush with these (x, y) radii passes over."""
+    for start, end in pairwise([stroke[0], *stroke]):
+        low = np.ceil(np.minimum(start, end) - radii_px).clip(0, plane.shape[::-1]).astype(int)
+        high = (np.floor(np.maximum(start, end) + radii_px) + 1).clip(0, plane.shape[::-1]).astype(int)
+        box = np.s_[low[1] : high[1], low[0] : high[0]]
+        offsets = (np.moveaxis(np.mgrid[box][::-1], 0, -1) - start) / radii_px
+        step = (end - start) / radii_px
+        along = np.clip(offsets @ step / max(step @ step, 1e-12), 0, 1)
+        plane[box][np.linalg.norm(offsets - along[..., None] * step, axis=-1) <= 1] = label
 
 
 def pieces_of(plane: np.ndarray, label: int) -> list[np.ndarray]:
@@ -127,14 +158,6 @@ def contour_of(piece: np.ndarray) -> np.ndarray:
     contour = subpixel_contour(piece - np.float32(0.5))
     assert contour is not None
     return contour
-
-
-def handles_of(piece: np.ndarray) -> np.ndarray:
-    """A few points to drag. A thin shape, such as the myocardium, needs more of them than a round one."""
-    contour = contour_of(piece)
-    roundness = 4 * np.pi * piece.sum() / cv2.arcLength(contour.astype(np.float32), True) ** 2
-    count = np.clip(len(contour) / _HANDLE_SPACING_PX, *_HANDLE_COUNTS) / np.sqrt(np.clip(roundness, 0.2, 1))
-    return evenly_spaced(contour, round(count))
 
 
 def redraw(plane: np.ndarray, label: int, contour: np.ndarray) -> None:
@@ -168,16 +191,60 @@ def after_click(frame: np.ndarray, earlier: Clicks, clicks: Clicks, refine: Call
         honour_clicks(frame, inside, outside, clicks.label)
 
 
-def toggle_structure(mask: np.ndarray, voxel: np.ndarray, refine: Callable[[Clicks], np.ndarray]) -> None:
-    """Remove the connected structure at a volume's (column, row, slice), or add the one that the model finds there."""
+def add_structure(mask: np.ndarray, voxel: np.ndarray, found: np.ndarray) -> None:
+    """Add to a volume's mask the connected structure of `found` that is nearest to a (column, row, slice)."""
+    pieces, box = _pieces(found)
+    places = np.argwhere(pieces)
+    if not len(places):
+        raise CalipersError("the model finds nothing here")
+    nearest = places[np.linalg.norm(places + [side.start for side in box] - voxel[::-1], axis=1).argmin()]
+    np.copyto(mask[box], found[box], where=(pieces == pieces[tuple(nearest)]) & (mask[box] == 0))
+
+
+def remove_structure(mask: np.ndarray, voxel: np.ndarray, modelled: np.ndarray) -> None:
+    """Remove the connected structure at a (column, row, slice). Of brushwork, only that spot goes."""
     place = tuple(voxel[::-1])
-    if mask[place]:
-        mask[_connected(mask, place)] = 0
-        return
-    found = refine(Clicks(voxel[None], np.empty((0, 3), int), label=1))
-    np.copyto(mask, found, where=_connected(found, place) & (mask == 0))
+    is_brushwork = mask[place] != modelled[place]
+    pieces, box = _pieces(mask * (mask != modelled) if is_brushwork else mask)
+    clicked = pieces == pieces[tuple(voxel[::-1] - [side.start for side in box])]
+    mask[box][clicked] = modelled[box][clicked] if is_brushwork else 0
 
 
-def _connected(mask: np.ndarray, place: tuple[int, ...]) -> np.ndarray:
-    pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
-    return pieces == pieces[place]
+def _pieces(mask: np.ndarray) -> tuple[np.ndarray, tuple[slice, ...]]:
+    """The connected pieces, numbered, within the box that holds them all."""
+    flat = mask.max(axis=0)
+    used = map(np.flatnonzero, (mask.max(axis=(1, 2)), flat.max(axis=1), flat.max(axis=0)))
+    box = tuple(slice(each[0], each[-1] + 1) if len(each) else slice(0, 1) for each in used)
+    return ndimage.label(mask[box], np.ones((3, 3, 3)))[0], box
+
+
+def _click_on_shape(
+    mask: np.ndarray,
+    prediction: Prediction,
+    shape: Shape,
+    label: int,
+    voxel: np.ndarray,
+    inside: bool,
+    may_remove: bool,
+) -> None:
+    """The shape on the screen follows the click, and stays a shape. With none nearby, the model looks for one."""
+    image, frame, point = prediction.image, int(voxel[2]), voxel[None, :2]
+    handles = shape.handles(image, (mask[frame] == label).view(np.uint8))
+    if handles is not None and shape.kind == "ends":
+        handles[np.linalg.norm(handles - point, axis=1).argmin()] = point
+    elif handles is not None and (radii := ellipse_by_handles(handles).relative_radii(point)) < ELSEWHERE_RADII:
+        if radii < MIDDLE_RADII and not inside:
+            if not may_remove:
+                raise CalipersError("click nearer to the edge, where the outline should move")
+            mask[frame] = 0
+            return
+        sides = (point, NO_POINTS[:, :2]) if inside else (NO_POINTS[:, :2], point)
+        bent = bent_to_clicks(ellipse_by_handles(handles), *sides)
+        handles = bent.center + np.array([-bent.axes[0], bent.axes[0], -bent.axes[1], bent.axes[1]])
+    elif inside:
+        handles = shape.handles(
+            image, (prediction.refine(Clicks(voxel[None], NO_POINTS, label, frame)) > 0).view(np.uint8)
+        )
+    if handles is None:
+        raise CalipersError("the model finds nothing here; draw it instead")
+    draw_shape(mask, image, shape, label, frame, handles)

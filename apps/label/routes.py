@@ -11,13 +11,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, BackgroundTasks, FastAPI, Form, Request, UploadFile
-from fastapi.responses import FileResponse, JSONResponse, Response
+from fastapi import APIRouter, BackgroundTasks, FastAPI, Form, UploadFile
+from fastapi.responses import FileResponse, Response
 from monailabel.config import settings
 from monailabel.endpoints import datastore, info, login, model, session
 from monailabel.endpoints.infer import send_response
 from monailabel.endpoints.user.auth import User
-from pydantic import Field, ValidationError
+from pydantic import Field
 from starlette.types import ASGIApp
 
 from calipers import upstream
@@ -25,12 +25,13 @@ from calipers.apps.label import jobs
 from calipers.apps.label.access import ADMIN, ANNOTATOR, USER, ClientOptions, current_project
 from calipers.apps.label.guard import Guard
 from calipers.apps.label.inference import InferOptions, InferRequest
+from calipers.apps.label.refusals import explain_errors
 from calipers.apps.label.retraining import TrainOptions
 from calipers.apps.label.screens import Screen
 from calipers.apps.label.uploads import received
-from calipers.apps.pacs.archive import ArchiveError, UnavailableError
+from calipers.apps.pacs.archive import ArchiveError
 from calipers.apps.pacs.dicom_results import dicom_results
-from calipers.apps.store.workspace import NotFoundError, ReplacedError, readable
+from calipers.apps.store.workspace import NotFoundError
 from calipers.datasets.submitted import FINAL
 from calipers.errors import CalipersError
 from calipers.images import image_stem, read_image
@@ -70,8 +71,7 @@ def secured_api(*further: APIRouter, owner_only: bool) -> ASGIApp:
         api.include_router(routes)
     if settings.MONAI_LABEL_AUTH_ENABLE:
         api.include_router(login.router)
-    for kind in (CalipersError, ValidationError, OSError, Exception):
-        api.add_exception_handler(kind, _explain)
+    explain_errors(api)
     return Guard(api, users_log_in=settings.MONAI_LABEL_AUTH_ENABLE, owner_only=owner_only)
 
 
@@ -207,15 +207,3 @@ def _session_image(session_id: str) -> Path | None:
     if described := current_project().sessions.get_session(session_id):
         return Path(described.image)
     raise NotFoundError("the session has expired; upload the image again")
-
-
-def _explain(request: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, ValidationError):
-        faults = ((".".join(map(str, fault["loc"])) or "params", fault["msg"]) for fault in error.errors()[:3])
-        return JSONResponse({"detail": "; ".join(f"{place}: {message}" for place, message in faults)}, 422)
-    if isinstance(error, OSError):
-        return JSONResponse({"detail": f"the server cannot use its disk: {error}"}, 507)
-    if not isinstance(error, CalipersError):
-        return JSONResponse({"detail": f"{type(error).__name__}: {error}. The server's output has more"}, 500)
-    status = {NotFoundError: 404, ReplacedError: 409, ArchiveError: 502, UnavailableError: 502}.get(type(error), 400)
-    return JSONResponse({"detail": readable(str(error))}, status)

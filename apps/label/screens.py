@@ -114,7 +114,7 @@ def _apply(mask: np.ndarray, prediction: Prediction, earlier: Sequence[Click], c
         if before[click.voxel[::-1]]:  # a vessel that was also clicked inside loses only the stretch beyond
             mask[(before > 0) & (after == 0)] = BACKGROUND
             return click
-    add_click(mask, prediction, _as_clicks(prediction, earlier, click.label), click.voxel)
+    add_click(mask, prediction, _as_clicks(prediction, earlier, click.label), click.voxel, click.inside)
     return click
 
 

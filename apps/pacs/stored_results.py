@@ -67,6 +67,13 @@ class StoredResults:
             mask = mask_of(pydicom.dcmread(io.BytesIO(content)), image)
         return StoredResult(mask, report_lines(report) if report else [], (report or segmentations[0]).ContentDate)
 
+    def case_of(self, study: str, series: str) -> str | None:
+        """The id of the case that one of our series is about, or else of the first that the series holds."""
+        cases = self._studies.listed_in(study)
+        ours = (header for header in self._headers(study) if header.SeriesInstanceUID == series)
+        named = {uid for header in ours for uid in referenced_instances(header)}
+        return next((uid for uid, listed in cases.items() if uid in named or listed.series == series), None)
+
     def _headers(self, study: str) -> Iterator[Dataset]:
         for series in self._proxy.own_series(study):
             try:

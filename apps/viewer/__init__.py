@@ -1,1 +1,1 @@
-"""OHIF in the browser: its files, our mode in ohif/, and the routes that the mode calls."""
+"""The viewer in the browser: its page, and the routes that edit a case of a results folder or of a server."""

@@ -12,9 +12,10 @@ from calipers.apps.label.access import USER, current_project
 from calipers.apps.pacs.archive import PROXY_PATH
 from calipers.apps.pacs.proxy import Proxy
 from calipers.apps.store.workspace import NotFoundError
+from calipers.apps.viewer.routes import PATH, page_file
 
 _BUILD = Path(monailabel.__path__[0], "endpoints", "static", "ohif").resolve()
-_MODE = Path(__file__).with_name("ohif").resolve()
+_CONFIG = Path(__file__).with_name("ohif") / "config.js"
 # The build loads fonts and a service worker from Google, which would tell it when a study is opened.
 _THIRD_PARTIES = re.compile(
     r"<link [^>]*https://fonts\.[^>]*>|@import url\([^)]*https://fonts\.[^)]*\);"
@@ -30,24 +31,30 @@ def viewer() -> Response:
     return RedirectResponse("/ohif/")
 
 
+@router.get("/ohif/calipers")
+def our_mode() -> Response:
+    """Not a redirect: another site's worklist may link only to an address under /ohif/."""
+    return page_file()
+
+
 @router.get("/ohif/app-config.js")
 def configuration() -> Response:
     task = current_project().task
-    settings = {"task": task.name, "modality": task.modality, "bySeries": task.reads_series, "archive": PROXY_PATH}
-    script = f"window.calipers = {json.dumps(settings)};\n{(_MODE / 'config.js').read_text(encoding='utf-8')}"
+    settings = {"task": task.name, "modality": task.modality, "archive": PROXY_PATH}
+    script = f"window.calipers = {json.dumps(settings)};\n{_CONFIG.read_text(encoding='utf-8')}"
     return Response(script, media_type="text/javascript", headers={"Cache-Control": "no-cache"})
 
 
 @router.get("/ohif/{path:path}")
 def viewer_file(path: str) -> Response:
-    """Any other address is one of the viewer's own pages."""
-    _proxy()
-    folder = _MODE if path.startswith("mode/") else _BUILD
-    file = (folder / path.removeprefix("mode/").replace("\0", "")).resolve()
+    """Any other address is one of OHIF's own pages. It cannot show a plain folder."""
+    if not current_project().archive:
+        return RedirectResponse(PATH)
+    file = (_BUILD / path.replace("\0", "")).resolve()
     if file == _BUILD / "app.bundle.css":
         return Response(_THIRD_PARTIES.sub("", file.read_text(encoding="utf-8")), media_type="text/css")
-    if file.is_relative_to(folder) and file.is_file() and file.name != "index.html":
-        return FileResponse(file, headers={"Cache-Control": "max-age=86400" if folder == _BUILD else "no-cache"})
+    if file.is_relative_to(_BUILD) and file.is_file() and file.name != "index.html":
+        return FileResponse(file, headers={"Cache-Control": "max-age=86400"})
     page = _THIRD_PARTIES.sub("", (_BUILD / "index.html").read_text(encoding="utf-8"))
     return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY, "Cache-Control": "no-cache"})
 

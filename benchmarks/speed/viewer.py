@@ -1,4 +1,4 @@
-"""The archive and the browser: from OHIF's Segment button to the outline, and listing a large archive."""
+"""The archive and the browser: from choosing a case to its outline, and listing a large archive."""
 
 import io
 import statistics
@@ -12,15 +12,6 @@ from calipers.images.dicom_writing import write_ultrasound
 from calipers.phantoms.fetal_head import random_head
 
 ARCHIVE_SIZE, STILL_COUNT = 5000, 7
-# From the press until cornerstone has drawn the labelmap and the browser has painted.
-_PRESS = """() => new Promise(drawn => {
-    const started = performance.now(), figures = document.querySelector('[data-cy=calipers-figures]');
-    const viewport = cornerstone.getEnabledElements()[0].viewport;
-    viewport.element.addEventListener(cornerstone.Enums.Events.IMAGE_RENDERED, () => {
-        if (figures.textContent) requestAnimationFrame(() => setTimeout(() => drawn(performance.now() - started)));
-    });
-    document.querySelector('[data-cy=CalipersSegment]').click();
-})"""
 
 
 def fill(archive, work, seed):
@@ -41,11 +32,11 @@ def fill(archive, work, seed):
 
 def time_viewer(work, seed):
     """Rows of (what, seconds); none if Orthanc or the browser is missing."""
-    import ohif_page
     import orthanc
+    import viewer_page
     from label_server import running
 
-    if missing := orthanc.MISSING or ohif_page.MISSING:
+    if missing := orthanc.MISSING or viewer_page.MISSING:
         print(f"The viewer is not timed: it {missing}")
         return []
     with orthanc.Orthanc(work / "orthanc") as archive:
@@ -57,13 +48,13 @@ def time_viewer(work, seed):
             listed = server.request("GET", "/datastore/?output=all").json()["objects"]
             listing_seconds = time.perf_counter() - started
             assert len(listed) == ARCHIVE_SIZE and not list((work / "workspace").glob("*.dcm"))
-            with ohif_page.chromium() as browser:
-                viewer, presses_ms = ohif_page.Viewer(browser, server.url).open("1.2.3.1"), []
-                for index in range(STILL_COUNT):
-                    viewer.show_frame(index)
-                    presses_ms.append(viewer.page.evaluate(_PRESS))
+            with viewer_page.chromium() as browser:
+                viewer = viewer_page.Viewer(browser, server.url).open("/ohif/calipers?StudyInstanceUIDs=1.2.3.1")
+                presses_ms = [
+                    viewer.timed_ms(lambda: viewer.page.keyboard.press("ArrowDown")) for _ in range(STILL_COUNT - 1)
+                ]
     return [
         (f"Listing an Orthanc of {ARCHIVE_SIZE:,} instances", listing_seconds),
-        ("OHIF, from Segment to the outline of a still: median", statistics.median(presses_ms) / 1000),
-        (f"The same, the slowest of {STILL_COUNT}", max(presses_ms) / 1000),
+        ("From choosing a still in the archive to its outline: median", statistics.median(presses_ms) / 1000),
+        (f"The same, the slowest of {len(presses_ms)}", max(presses_ms) / 1000),
     ]

@@ -26,13 +26,19 @@ class Server:
         self._env, self._scratch = env, tempfile.TemporaryDirectory()
         self.scratch, self.port = Path(self._scratch.name), 0
 
+    @classmethod
+    def reviewing(cls, results):
+        server = cls(None, None)
+        server._command = [sys.executable, "-m", "calipers", "review", str(results), "--no-browser"]
+        return server
+
     def start(self):
         """A restart keeps the port."""
         log = self.scratch / "server.log"
         with log.open("w") as file:
             command = [*self._command, "--port", str(self.port)]
             self.process = subprocess.Popen(command, stdout=file, stderr=subprocess.STDOUT, env=self._env)
-        while not (address := re.search(r"connect to http://\S+:(\d+)\n", log.read_text())):
+        while not (address := re.search(r"open http://\S+:(\d+)/viewer/", log.read_text())):
             assert self.process.poll() is None, log.read_text()
             time.sleep(0.1)
         self.port = int(address[1])

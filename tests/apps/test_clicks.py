@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 
 from calipers.core.annotation import Clicks, label_dice
+from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.phantoms.carotid_wall import neck_phantom
 from calipers.phantoms.fetal_head import random_head
@@ -11,7 +12,6 @@ from calipers.tasks import get_task
 from calipers.tasks.carotid_wall import annotation as carotid
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.result import CarotidResult
-from calipers.tasks.fetal_head import annotation as head
 from calipers.tasks.fetal_head.measuring import measure_ellipse
 from calipers.tasks.left_ventricle import annotation as ventricle
 from calipers.tasks.left_ventricle.result import VentricleResult
@@ -19,6 +19,7 @@ from calipers.transforms import KeypointTriangleFilterd, TraceCavityd
 from calipers.transforms.ellipse import Ellipse
 from calipers.transforms.raster import Raster
 
+head = get_task("fetal-head").annotation
 SIDE = 200
 IMAGE = Image.from_array(np.zeros((SIDE, SIDE), np.uint8), 0.5)
 SHAPE = Ellipse(100, 95, 60, 45, 1.4)
@@ -121,6 +122,16 @@ def test_one_click_follows_a_vessel_that_was_missed(neck):
     clicks = Clicks(click_in(truth, section), np.empty((0, 3), int), 1)
     mask = carotid.refine(phantom.image, Model(get_task("carotid-wall")), nothing, clicks)
     assert label_dice(mask == 1, truth.frame.paint(truth.carotids["left"].sections) == 1) > 0.85
+
+
+def test_a_click_in_muscle_paints_no_lumen(neck):
+    phantom, truth, section = neck
+    model, midline = Model(get_task("carotid-wall")), click_in(truth, section)
+    midline[0, 0] = phantom.mask.shape[2] // 2
+    with pytest.raises(CalipersError, match="no artery here"):
+        carotid.refine(phantom.image, model, truth, Clicks(midline, np.empty((0, 3), int), 1))
+    later = Clicks(np.vstack([midline, click_in(truth, section)]), np.empty((0, 3), int), 1)
+    np.testing.assert_array_equal(carotid.refine(phantom.image, model, truth, later), truth.draw_mask())
 
 
 def test_an_outside_click_on_a_wanted_vessel_cuts_it_there(neck):

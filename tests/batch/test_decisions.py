@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,3 +186,12 @@ def test_a_folder_with_no_finished_run_is_refused_untouched(tmp_path):
     with pytest.raises(CalipersError, match="not a folder of results"):
         Review.record_in(tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_results_of_an_earlier_version_are_left_for_measure_to_upgrade(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("results_of_0.2.0.zip"), tmp_path)
+    journal = next(tmp_path.rglob(".calipers-journal"))
+    before = journal.read_bytes()
+    with pytest.raises(CalipersError, match="an earlier version; give the same `calipers measure` command again"):
+        Review.record_in(journal.parent)
+    assert journal.read_bytes() == before

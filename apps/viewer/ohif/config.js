@@ -10,12 +10,27 @@ window.config = {
   showLoadingIndicator: true,
   showCPUFallbackMessage: true,
   strictZSpacingForVolumeViewport: true,
-  investigationalUseDialog: { option: "never" }, // the mode's own banner says so
+  investigationalUseDialog: { option: "never" }, // our viewer says so
   extensions: [],
   modes: [
     {
       id: "calipers",
-      modeFactory: async ({ loadModules }) => (await import("/ohif/mode/mode.js")).createMode(loadModules),
+      // The mode is our own viewer, which the server gives at the mode's address.
+      async modeFactory({ loadModules }) {
+        const [segmentation] = await loadModules(["@ohif/mode-segmentation"]);
+        const { task, modality } = window.calipers;
+        return {
+          ...segmentation.modeFactory({ modeConfiguration: {} }),
+          id: "calipers",
+          routeName: "calipers",
+          displayName: `Calipers: ${task.replaceAll("-", " ")}`,
+          isValidMode: ({ modalities }) => ({
+            valid: modalities.split(/[\\/]/).includes(modality),
+            description: `The study has no ${modality} images`,
+          }),
+          onModeEnter: () => location.reload(),
+        };
+      },
     },
   ],
   defaultDataSourceName: "dicomweb",

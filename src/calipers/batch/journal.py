@@ -23,6 +23,7 @@ STARTING_AFRESH = (
     "measure into another folder. To keep a corrected mask, then copy it over the one that the new results.csv names "
     "for its input, and measure again"
 )
+MEASURE_AGAIN = "give the same `calipers measure` command again, which keeps every corrected mask"
 
 # The lock is held until the connection closes or its process dies, so it also keeps a second run out.
 _SETUP = """
@@ -144,7 +145,10 @@ class Journal:
 
 @contextmanager
 def open_journal(out: Path, task: str | None = None) -> Iterator[Journal]:
-    """Lock the folder, and bring its journal up to the present version. Another task's is refused unchanged."""
+    """Lock the folder, and bring its journal up to the present version. Another task's is refused unchanged.
+
+    Without a `task`, it is that of any task, but must be of the present version.
+    """
     out.mkdir(parents=True, exist_ok=True)
     path = out / JOURNAL_NAME
     try:
@@ -153,6 +157,8 @@ def open_journal(out: Path, task: str | None = None) -> Iterator[Journal]:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > _VERSION:
                 raise CalipersError(f"{out} was written by a newer Calipers; upgrade, or choose another folder")
+            if version < _VERSION and task is None:  # its paths are from a working folder that only a run knows
+                raise CalipersError(f"{out} holds results of an earlier version; {MEASURE_AGAIN}")
             journal = Journal(connection)
             with connection:
                 if version < _VERSION:

@@ -21,9 +21,10 @@ from calipers.batch.exam_report import shared_folders
 from calipers.batch.exams import Exams, Grouping
 from calipers.batch.fingerprints import input_fingerprint, labels_fingerprint
 from calipers.batch.jobs import Outcome, measure_job, read_input
-from calipers.batch.journal import JOURNAL_NAME, Journal, open_journal
+from calipers.batch.journal import JOURNAL_NAME, MEASURE_AGAIN, Journal, open_journal
 from calipers.batch.run_record import RunRecord
-from calipers.datasets.submitted import submitted_labels
+from calipers.core.result import CORRECTED
+from calipers.datasets.submitted import StoredLabel, submitted_labels
 from calipers.errors import CalipersError
 from calipers.files import replacing
 from calipers.images import Image, read_mask, write_mask
@@ -35,16 +36,16 @@ from calipers.outputs.summary import Summary
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 
-_ORDER = ("review", "error", "declined", "ok")
-_MEASURE_AGAIN = "give the same `calipers measure` command again, which keeps every corrected mask"
+_ORDER = ("review", "exam", "error", "declined", "ok")
 
 
 class Kept(NamedTuple):
-    """A person's mask of a case, with its options. `decision` is None if the mask was saved by another program."""
+    """A person's mask of a case, with its options, the `model` and `weights` that it started from, and who made it."""
 
     mask: np.ndarray
     options: Mapping[str, Any]
-    decision: Decision | None
+    drawn_by: Mapping[str, str]
+    credit: str
 
 
 class Review:
@@ -60,7 +61,7 @@ class Review:
         self.out, self.record, self.task = out, record, get_task(record.task)
         bundle = record.bundle(self.task)
         if bundle.weights_sha256 != record.weights_sha256:
-            raise CalipersError(f"the weights of {bundle.name} have changed since this run; {_MEASURE_AGAIN}")
+            raise CalipersError(f"the weights of {bundle.name} have changed since this run; {MEASURE_AGAIN}")
         self._jobs = {job.stem: job for job in record.jobs}
         paths = [Path(job.file) for job in record.jobs]
         self._grouping = Grouping.of(self.task, paths, record.options, record.exams, record.exam_per_folder)
@@ -68,15 +69,14 @@ class Review:
         self.plan = replace(run.plan_of(self.task, bundle, settings), has_spacing_table=record.has_spacing_table)
         self._shared = shared_folders(record.jobs)
         self.outcomes: dict[str, Outcome] = {}
+        self._exam_doubts: dict[str, str] = {}
         with self._journal() as journal:
             self._catch_up(journal)
             exams = self._exams(journal)
             for _ in exams.noting(map(journal.__getitem__, self._jobs.values())):
                 pass
-            for _ in exams.results():  # names each file's exam
-                pass
-            files = sorted(exams.files(), key=lambda pair: (bool(pair[1].corrections), _ORDER.index(pair[1].status)))
-            self.outcomes = {job.stem: outcome for job, outcome in files}
+            self._take_in(exams)
+        self.outcomes = dict(sorted(self.outcomes.items(), key=lambda item: self._rank(item[1])))
 
     @staticmethod
     def record_in(out: Path) -> RunRecord:
@@ -85,7 +85,7 @@ class Review:
             raise CalipersError(f"{out} is not a folder of results; give the --out of `calipers measure`")
         with open_journal(out) as journal:
             if (record := RunRecord.read(journal, out)) is None:
-                raise CalipersError(f"the run into {out} is unfinished, or is an earlier version's; {_MEASURE_AGAIN}")
+                raise CalipersError(f"the run into {out} did not finish; {MEASURE_AGAIN}")
         return record
 
     @cached_property
@@ -95,6 +95,11 @@ class Review:
     def name(self, stem: str) -> str:
         """An input's path, without the folders that all share."""
         return self._jobs[stem].file.removeprefix(self._shared)
+
+    def exam_doubt(self, outcome: Outcome) -> str:
+        """Why the exam of a file that passed its own checks is for review; empty if it is not."""
+        reason = self._exam_doubts.get(outcome.row["exam"]) if outcome.status == "ok" else None
+        return f"its exam is for review: {reason}" if reason else ""
 
     def read(self, stem: str) -> tuple[Image, str]:
         """An input as the run calibrated it, and its fingerprint."""
@@ -106,11 +111,17 @@ class Review:
         """The person's work on a case, if there is any and it was done on this `content`."""
         with self._journal() as journal:
             job = folder.with_corrections(self.plan, self._jobs[stem], journal, self._masks(stem))
+        if not job.corrections and (label := self._label(stem)):
+            record, mask = label.record, read_mask(label.path, image, self.task.labels)
+            by, drawn_by = record.annotator or "an annotator", {"model": record.model, "weights": record.weights}
+            return Kept(mask, record.options, drawn_by, f"submitted by {by}")
         if not job.corrections or job.drawn_on != content:
             return None
         mask = agreed_mask({name: read_mask(self.out / name, image, self.task.labels) for name in job.corrections})
-        is_decided = job.decision and job.decision.mask == labels_fingerprint(mask)
-        return Kept(mask, job.decision.options if job.decision else {}, job.decision if is_decided else None)
+        if (decision := job.decision) and decision.mask == labels_fingerprint(mask):
+            drawn_by = {"model": decision.model, "weights": decision.weights}
+            return Kept(mask, decision.options, drawn_by, f"{decision.verdict} by {decision.by}")
+        return Kept(mask, decision.options if decision else {}, {}, "corrected in another program")
 
     def decide(self, stem: str, content: str, mask: np.ndarray, **decided: Any) -> None:
         """Keep a decision on the input that had that `content`, and bring every output up to date.
@@ -162,10 +173,10 @@ class Review:
 
     def _measure(self, stem: str, journal: Journal) -> None:
         earlier = self._jobs[stem]
-        path = self.plan.working_folder / earlier.file
-        label = submitted_labels(self.plan.task, [path]).get(path)
         known = self._grouping.known_of_files(self.task, self.plan.save)(earlier.file)
-        job = run.job_of(self.plan, Path(earlier.file), stem, earlier.spacing_mm, earlier.fault, label, known)
+        job = run.job_of(
+            self.plan, Path(earlier.file), stem, earlier.spacing_mm, earlier.fault, self._label(stem), known
+        )
         job = folder.with_corrections(self.plan, job, journal, self._masks(stem))
         folder.clear(self.plan, [job], journal)
         folder.record(self.plan, [(job, measure_job(self.plan, self.model, job))], journal)
@@ -177,11 +188,28 @@ class Review:
             run.write_table(self.plan, exams.noting(map(journal.__getitem__, jobs)), summary, partial)
         remove_exam_tables(self.out, journal, self.record.exams)
         run.write_the_rest(self.plan, jobs, exams, self._grouping.given, summary)
+        self._take_in(exams)
+
+    def _take_in(self, exams: Exams) -> None:
+        doubted = (exam for exam in exams.results() if exam.status == "review")
+        self._exam_doubts = {
+            exam.exam: exam.reason.replace(self._shared, "") if len(self._shared) > 1 else exam.reason
+            for exam in doubted
+        }
         self.outcomes.update((job.stem, outcome) for job, outcome in exams.files())
+
+    def _rank(self, outcome: Outcome) -> tuple[bool, int]:
+        return outcome.row["outline_source"] == CORRECTED or bool(outcome.corrections), _ORDER.index(
+            "exam" if self.exam_doubt(outcome) else outcome.status
+        )
 
     def _exams(self, journal: Journal) -> Exams:
         self._jobs = {stem: job._replace(key=journal.key(stem)) for stem, job in self._jobs.items()}
         return Exams(self.task, self._grouping, list(self._jobs.values()), journal)
+
+    def _label(self, stem: str) -> StoredLabel | None:
+        path = self.plan.working_folder / self._jobs[stem].file
+        return submitted_labels(self.task, [path]).get(path)
 
     def _masks(self, stem: str) -> list[str]:
         return masks_by_stem(self.out, set(map(folded, self._jobs)))[folded(stem)]

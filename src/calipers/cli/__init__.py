@@ -16,7 +16,7 @@ from calipers import __version__, upstream
 from calipers.errors import CalipersError
 from calipers.tasks import is_own_task, task_names
 
-COMMANDS = ("measure", "compare", "train", "evaluate", "serve", "demo", "samples", "bundle", "graphs")
+COMMANDS = ("measure", "review", "compare", "train", "evaluate", "serve", "demo", "samples", "bundle", "graphs")
 EXIT_REFUSED = 2
 EXIT_INTERRUPTED = 130
 
