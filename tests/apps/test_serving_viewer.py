@@ -73,17 +73,24 @@ def test_the_stills_of_one_series_each_keep_their_own_picture_and_label(archive,
     assert (group["Algorithm Name"], seg.SegmentSequence[0].SegmentAlgorithmType) == ("fetal_head", "SEMIAUTOMATIC")
 
     viewer.stroke(ellipse.center, ellipse.center + 30).press("Next case")
-    other = shown()
-    assert {other, viewer.press("Next case") and shown()} == {uids[0], uids[2]}
+    offered = [shown()]
+    viewer.press("Next case")
+    assert sorted([*offered, shown()]) == sorted([uids[0], uids[2]])
+    viewer.open(f"/viewer/?case={uids[2]}")
     archive.stop()
     assert "not in the archive yet" in viewer.press("Submit").text("saved") and viewer.text("notice")
     archive.start()
     assert viewer.press("Submit").text("saved").endswith("and in the archive")
     assert viewer.open(f"/viewer/?case={uids[1]}").text("saved") == "Unsaved edits"
 
-    # A link to what is stored shows that, and not the edits since.
+    # Opening what is stored shows that, and not the edits since.
     for stored in (seg, report):
-        viewer.open(f"/ohif/calipers?StudyInstanceUIDs=1.2.3&initialSeriesInstanceUID={stored.SeriesInstanceUID}")
+        if stored is seg:
+            viewer.page.goto(f"{server.url}/ohif/viewer?StudyInstanceUIDs=1.2.3")
+            viewer.page.wait_for_selector("canvas.cornerstone-canvas")
+            viewer.page.locator("[data-cy=study-browser-thumbnail-no-image]", has_text="SEG").first.dblclick()
+        else:
+            viewer.open(f"/ohif/calipers?StudyInstanceUIDs=1.2.3&initialSeriesInstanceUID={stored.SeriesInstanceUID}")
         viewer.page.get_by_text("The archive's result").wait_for()
         assert viewer.settle().shows_picture(pictures[1]) and viewer.shows_mask(label[0], GREEN)
         assert str(int(submitted_mm)) in viewer.text("summary")
@@ -202,3 +209,11 @@ def test_a_plain_folder_is_labelled_and_trained_on(viewing, tmp_path):
     viewer.page.reload()
     viewer.page.get_by_text("The model is unchanged").wait_for()
     assert viewer.page.is_disabled("#roll-back") and "fetal_head" in viewer.text("served")
+
+    versions = studies / ".calipers/fetal-head/models/fetal_head"
+    shutil.copytree(get_task("fetal-head").bundle().folder, versions / "fetal_head_v1")
+    (versions / "adopted.json").write_text('["fetal_head_v1"]')
+    viewer.page.reload()
+    viewer.page.get_by_text("In use: fetal_head_v1").wait_for()
+    viewer.settle().press("Roll back").page.get_by_text("In use: fetal_head,").wait_for()
+    assert viewer.page.is_disabled("#roll-back") and "olled back" in viewer.text("verdict")

@@ -4,6 +4,20 @@
 // biome-ignore lint/suspicious/noDocumentCookie: it must be set before the viewer starts
 document.cookie = `MONAILABEL_SERVER_URL=${location.origin}/; path=/; SameSite=Strict`;
 
+/** OHIF never finishes loading the segmentation of an ultrasound image, which has no place in the patient. */
+function openResultsInOurViewer({ servicesManager }) {
+  const { viewportGridService: grid, displaySetService } = servicesManager.services;
+  grid.subscribe(grid.EVENTS.GRID_STATE_CHANGED, () => {
+    const shown = [...grid.getState().viewports.values()].flatMap((viewport) => viewport.displaySetInstanceUIDs ?? []);
+    for (const series of shown.map((uid) => displaySetService.getDisplaySetByUID(uid))) {
+      const isOurs = series?.SeriesDescription?.startsWith(`Calipers ${window.calipers.task}`);
+      if (!isOurs || !["SEG", "SR"].includes(series.Modality)) continue;
+      const query = { StudyInstanceUIDs: series.StudyInstanceUID, initialSeriesInstanceUID: series.SeriesInstanceUID };
+      location.assign(`/ohif/calipers?${new URLSearchParams(query)}`);
+    }
+  });
+}
+
 window.config = {
   routerBasename: "/ohif/",
   showStudyList: true,
@@ -11,7 +25,7 @@ window.config = {
   showCPUFallbackMessage: true,
   strictZSpacingForVolumeViewport: true,
   investigationalUseDialog: { option: "never" }, // our viewer says so
-  extensions: [],
+  extensions: [{ id: "calipers-results", preRegistration: openResultsInOurViewer }],
   modes: [
     {
       id: "calipers",
