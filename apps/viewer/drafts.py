@@ -18,8 +18,8 @@ from calipers.apps.store.workspace import digest, read_cache
 from calipers.apps.viewer.source import Opened, Source, Work
 from calipers.apps.viewer.views import grey_levels, views_of
 from calipers.core.annotation import Clicks
-from calipers.core.result import ACCEPTED, CORRECTED, REJECTED
-from calipers.core.task import Options
+from calipers.core.result import ACCEPTED, CORRECTED, REJECTED, Result
+from calipers.core.task import Options, Task
 from calipers.errors import CalipersError
 from calipers.files import write_json
 
@@ -145,9 +145,8 @@ class Draft:
 
     def _take(self, case: Opened) -> None:
         self.case, prediction = case, case.prediction
-        named = {name: getattr(prediction.result, name, None) for name in self.source.task.annotation.choices}
         drawn_by = {"model": prediction.model.bundle.name, "weights": prediction.model.weights_id}
-        choices = {name: value for name, value in named.items() if value and prediction.result.measured}
+        choices = {name: value for name, value in choices_of(self.source.task, prediction.result).items() if value}
         self.modelled = Version.of(Work(prediction.mask, choices, drawn_by))
         self._base = Version.of(work) if (work := case.saved or case.start) else self.modelled
 
@@ -174,6 +173,12 @@ class Draft:
         for frame in frames:
             values = np.frombuffer(isal_zlib.decompress(version.frames[frame]), np.uint8)
             self.mask[frame] = values.reshape(self.mask.shape[1:])
+
+
+def choices_of(task: Task, result: Result) -> dict[str, str | None]:
+    """The choices that are open for a result, with what it has now. An abdomen's plane is none of a head's."""
+    present = {name: getattr(result, name, None) or None for name in task.annotation.choices if result.measured}
+    return {name: value for name, value in present.items() if value in (None, *task.annotation.choices[name])}
 
 
 def differing(one: Version, other: Version) -> list[int]:

@@ -9,7 +9,7 @@ from calipers.apps.label.editing import Prediction
 from calipers.apps.store.workspace import NotFoundError, digest, readable
 from calipers.apps.viewer.source import Listed, Opened, Work
 from calipers.batch.corrections import stands_as_it_is
-from calipers.batch.jobs import input_stamps
+from calipers.batch.jobs import Outcome, input_stamps
 from calipers.batch.review import Review
 from calipers.core.result import ACCEPTED, Result
 from calipers.errors import CalipersError
@@ -58,11 +58,12 @@ class ReviewedCases:
     def measure(self, case: Opened, work: Work) -> Result:
         modelled, options = case.prediction.result, self.task.checked_options(work.options)
         is_models = all(getattr(modelled, name, None) == value for name, value in options.items())
-        if is_models and stands_as_it_is(modelled, work.mask):
-            return modelled
-        return self._review.model.measure_mask(
-            case.prediction.image, work.mask, **{**self._review.plan.options, **options}
-        )
+        result = modelled
+        if not (is_models and stands_as_it_is(modelled, work.mask)):
+            result = self._review.model.measure_mask(
+                case.prediction.image, work.mask, **{**self._review.plan.options, **options}
+            )
+        return self._review.in_its_exam(self._stems[case.id], result)
 
     def save(self, case: Opened, work: Work, verdict: str, person: str, note: str) -> Opened:
         if not person:
@@ -86,6 +87,13 @@ class ReviewedCases:
         image, content = self._review.read(stem)
         model = self._review.model
         return Prediction(image, model, model.measure(image, **self._review.plan.options)), content
+
+    def _notice(self, outcome: Outcome, modelled: Result) -> str:
+        """What the tables hold against a case, and its picture alone does not show."""
+        is_doubted_in_its_exam = outcome.status == "review" and modelled.status == "ok" and not outcome.corrections
+        return (
+            outcome.reason if outcome.status == "error" or is_doubted_in_its_exam else self._review.exam_doubt(outcome)
+        )
 
     def _listed(self, case_id: str) -> Listed:
         stem = self._stems[case_id]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from calipers.apps.label import editing
-from calipers.apps.viewer.drafts import Draft
+from calipers.apps.viewer.drafts import Draft, choices_of
 from calipers.apps.viewer.views import View
 from calipers.core.result import ACCEPTED
 
@@ -60,6 +60,7 @@ def state(draft: Draft) -> dict[str, Any]:
         "canUndo": draft.can_move(-1),
         "canRedo": draft.can_move(1),
         "options": draft.version.options,
+        "choices": choices_of(task, result),
         "curve": curve and curve._asdict(),
     }
 

@@ -143,3 +143,25 @@ def test_an_edit_that_makes_no_sense_is_refused_and_changes_nothing(screen, tool
         screen.edit(tool, **details)
     screen.take(screen.desk.open(Place(case=screen.case)))
     np.testing.assert_array_equal(screen.mask, before)
+
+
+def test_the_panel_has_the_centile_that_the_exams_age_gives_the_row(screen):
+    (table := screen.out.with_name("visits.csv")).write_text("exam,file,age\nvisit,a.png,24+0\n")
+    main(
+        [
+            "measure",
+            "fetal-head",
+            str(table.with_name("a.png")),
+            "--out",
+            str(screen.out),
+            "--spacing",
+            "0.4",
+            "--exams",
+            str(table),
+        ]
+    )
+    screen.restart()
+    screen.edit("shape", points=[(60, 120), (260, 120), (160, 45), (160, 195)])
+    figures = screen.reply["figures"]
+    screen.decide("save")
+    assert 5 < figures["hc_centile"] == pytest.approx(float(screen.row()["hc_centile"]), abs=0.01)

@@ -30,6 +30,7 @@ const ONCE = {
   n: next,
   s: () => edit("segment"),
   delete: () => edit("clear"),
+  backspace: () => edit("clear"),
   " ": () => play(),
   f: fit,
   h: () => changed("tool", { isHidden: true }),
@@ -55,7 +56,8 @@ function press(event) {
   if (target.matches("input:not([type=range]), select")) return ["enter", "escape"].includes(key) && target.blur();
   if (target.matches("button, summary, a") && ["enter", " "].includes(key)) return; // it was reached with Tab
   const hasControl = (event.ctrlKey || event.metaKey) && !event.altKey;
-  const act = hasControl ? WITH_CONTROL[key] : !event.altKey && (REPEATING[key] ?? ONCE[key]);
+  const isBrowsers = event.altKey && !"[]".includes(key); // many keyboards need Alt for those
+  const act = hasControl ? WITH_CONTROL[key] : !isBrowsers && (REPEATING[key] ?? ONCE[key]);
   if (!act) return;
   event.preventDefault();
   if (hasControl || key in REPEATING || !event.repeat) act(event);

@@ -15,14 +15,13 @@ function showSummary(lines, status) {
 }
 
 function showChoices() {
-  const choosers = Object.entries(state.about.choices).map(([name, values]) => {
-    const options = ["", ...values].map((value) => element("option", {}, value));
-    const onchange = ({ target }) => edit("options", { options: { [name]: target.value || null } });
-    const chooser = element("select", { onchange }, ...options);
-    chooser.value = state.shown.options[name] ?? "";
-    return element("label", { class: "group" }, sentence(name), chooser);
+  const choosers = Object.entries(state.shown.choices).map(([name, chosen]) => {
+    const values = [...(chosen ? [] : [""]), ...state.about.choices[name]];
+    const onchange = ({ target }) => edit("options", { options: { [name]: target.value } });
+    const options = values.map((value) => element("option", { selected: value === chosen }, value));
+    return element("label", { class: "group" }, sentence(name), element("select", { onchange }, ...options));
   });
-  part("choices").replaceChildren(...(state.shown.summary && !state.stored ? choosers : []));
+  part("choices").replaceChildren(...(state.stored ? [] : choosers));
 }
 
 function showDraft() {

@@ -118,11 +118,16 @@ class Exams:
         """Each input's outcome with its exam's name, and the figures that need the exam's facts, after `results`."""
         return ((job, self._completed(job, self.journal[job])) for job in self._all_jobs)
 
+    def unapplied(self, job: Job) -> dict[str, Any]:
+        """The facts of an input's exam that it was not measured with, as options of the task, after `results`."""
+        facts, _ = agreed_facts(
+            self._appliers, [facts for _, facts in self._exams_of.get(job.file, [])] or [self._given]
+        )
+        return {name: value for name, value in facts.items() if name not in self._applied}
+
     def _completed(self, job: Job, outcome: Outcome) -> Outcome:
-        exams = self._exams_of.get(job.file, [])
-        row = {**outcome.row, "exam": "; ".join(name for name, _ in exams)}
-        facts, _ = agreed_facts(self._appliers, [facts for _, facts in exams] or [self._given])
-        unapplied = {name: value for name, value in facts.items() if name not in self._applied}
+        row = {**outcome.row, "exam": "; ".join(name for name, _ in self._exams_of.get(job.file, []))}
+        unapplied = self.unapplied(job)
         if not unapplied or not outcome.measured:
             return replace(outcome, row=row)
         result = restored(self._task, outcome)

@@ -23,7 +23,7 @@ from calipers.batch.fingerprints import input_fingerprint, labels_fingerprint
 from calipers.batch.jobs import Outcome, measure_job, read_input
 from calipers.batch.journal import JOURNAL_NAME, MEASURE_AGAIN, Journal, open_journal
 from calipers.batch.run_record import RunRecord
-from calipers.core.result import CORRECTED
+from calipers.core.result import CORRECTED, Result
 from calipers.datasets.submitted import StoredLabel, submitted_labels
 from calipers.errors import CalipersError
 from calipers.files import replacing
@@ -100,6 +100,11 @@ class Review:
         """Why the exam of a file that passed its own checks is for review; empty if it is not."""
         reason = self._exam_doubts.get(outcome.row["exam"]) if outcome.status == "ok" else None
         return f"its exam is for review: {reason}" if reason else ""
+
+    def in_its_exam(self, stem: str, result: Result) -> Result:
+        """A decided result with the figures that its exam's facts add to its row, such as a centile."""
+        completed = self.task.completed(result, self._exam_facts(self._jobs[stem]))
+        return replace(completed, status=result.status, reason=result.reason)
 
     def read(self, stem: str) -> tuple[Image, str]:
         """An input as the run calibrated it, and its fingerprint."""
@@ -197,6 +202,7 @@ class Review:
             for exam in doubted
         }
         self.outcomes.update((job.stem, outcome) for job, outcome in exams.files())
+        self._exam_facts = exams.unapplied
 
     def _rank(self, outcome: Outcome) -> tuple[bool, int]:
         return outcome.row["outline_source"] == CORRECTED or bool(outcome.corrections), _ORDER.index(
