@@ -15,7 +15,7 @@ from typing import Any
 
 from calipers import monai_bundles
 from calipers.bundles.configs import Config, as_text, build, items_needed
-from calipers.errors import CalipersError
+from calipers.errors import CalipersError, errors_about
 from calipers.files import write_json
 
 SHIPPED_FOLDER = Path(monai_bundles.__path__[0])
@@ -24,7 +24,7 @@ FORMAT_VERSION = 2
 _DESIGN_ITEMS = ("pipeline", "network_def", "preprocessing", "inferer", "postprocessing")
 # What MONAI's workflow and MONAI Label look up by name, or put in.
 _WORKFLOW_ITEMS = ("initialize", "run", "finalize", "imports", "bundle_root", "device", "displayable_configs", "_meta_")
-_PIPELINE_KEYS = ("format", "task", "networks", "steps", "ranges")
+_PIPELINE_KEYS = ("format", "task", "networks", "parts", "routes", "steps", "ranges")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +67,34 @@ class Bundle:
     def pipeline(self) -> Config:
         """The block of that name: the task, the networks that have graphs, and the settings of the task's `run`."""
         return self.build("pipeline")
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.folder.parent == SHIPPED_FOLDER.resolve()
+
+    @cached_property
+    def parts(self) -> dict[str, Bundle]:
+        """The bundles whose networks it calls, by their roles. What those name in their turn is not needed."""
+        return self._named("parts")
+
+    @cached_property
+    def routes(self) -> dict[str, Bundle]:
+        """The bundles to which it hands images to measure, by their roles."""
+        return self._named("routes")
+
+    def needed(self) -> list[Bundle]:
+        """Every other bundle that running this one loads."""
+        routes = self.routes.values()
+        return [*self.parts.values(), *routes, *(part for route in routes for part in route.parts.values())]
+
+    def _named(self, key: str) -> dict[str, Bundle]:
+        """A name is a shipped bundle's, and anything else is a path from this bundle's folder."""
+        named = {}
+        for role, name in self.pipeline.get(key, {}).items():
+            is_shipped = str(name).isidentifier() and (SHIPPED_FOLDER / str(name) / "configs").is_dir()
+            with errors_about(f"{self.name}'s pipeline#{key}#{role}"):
+                named[role] = Bundle.read((SHIPPED_FOLDER if is_shipped else self.folder) / str(name))
+        return named
 
     @property
     def network_def(self) -> Any:
@@ -122,9 +150,12 @@ class Bundle:
 
     @cached_property
     def design_sha256(self) -> str:
-        """Changes with any item that could change a result."""
-        design = items_needed(self.inference, _DESIGN_ITEMS), self.inference.get("dataset", {}).get("transform")
-        return hashlib.sha256(as_text(design).encode()).hexdigest()
+        """Changes with any item that could change a result, and with the bundles that it names."""
+        others = [(other.weights_sha256, other._design()) for other in self.needed()]
+        return hashlib.sha256(as_text((*self._design(), *others)).encode()).hexdigest()
+
+    def _design(self) -> tuple[Any, ...]:
+        return items_needed(self.inference, _DESIGN_ITEMS), self.inference.get("dataset", {}).get("transform")
 
     @cached_property
     def weights_sha256(self) -> str:

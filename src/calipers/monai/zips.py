@@ -5,20 +5,18 @@ from __future__ import annotations
 import json
 import re
 import zipfile
-from collections.abc import Iterable
 from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
 from calipers import __version__
-from calipers.bundles.bundle import SHIPPED_FOLDER, Bundle, shipped_names
+from calipers.bundles.bundle import Bundle, find_bundle, shipped_names
+from calipers.bundles.carrying import Files, files_to_run, read_files, with_own_parts
 from calipers.files import json_bytes, replacing
 from calipers.runtime.graphs import graph_files
 from calipers.runtime.model import sample_inputs
 from calipers.tasks import get_task
-
-Files = dict[str, bytes]
 
 _DISTRIBUTION = "monai-calipers"
 _CODE_FOLDER = "scripts/calipers"
@@ -39,16 +37,18 @@ _EARLY_LOADER = {"_target_": "runpy.run_path", "path_name": "$str(@bundle_root) 
 
 def write_archive(bundle: Bundle, path: Path) -> None:
     """Write the zip: one folder with the bundle's name, as MONAI's own zips have."""
-    files = {"scripts/__init__.py": b""} | _read(
+    files = {"scripts/__init__.py": b""} | read_files(
         bundle.folder, ["LICENSE", "configs/*", "docs/**/*", "scripts/**/*.py"]
     )
     files = {name: content for name, content in files.items() if not name.startswith(f"{_CODE_FOLDER}/")}
     files |= {f"configs/{stem}.json": json_bytes(config) for stem, config in bundle.configs.items()}
+    inference, parts = with_own_parts(bundle)
+    files |= parts | {"configs/inference.json": json_bytes(inference)}
     files |= {
         f"models/{name}": content
         for name, content in graph_files(bundle, partial(sample_inputs, get_task(bundle.task), bundle)).items()
     }
-    files |= _read(bundle.folder, ["models/model.pt"]) | _code() | _starting_bundles(files)
+    files |= read_files(bundle.folder, ["models/model.pt"]) | _code() | _shipped_bundles(bundle, files)
     for name in files.keys() & {"configs/inference.json", "configs/train.json", "configs/evaluate.json"}:
         files[name] = json_bytes(_using_own_code(json.loads(files[name])))
     described = json.loads(files.get("configs/metadata.json", "{}"))
@@ -64,11 +64,6 @@ def _using_own_code(config: dict[str, Any]) -> dict[str, Any]:
     if isinstance(first_steps := config.get("initialize"), list) and _EARLY_LOADER not in first_steps:
         first_steps.insert(0, _EARLY_LOADER)
     return {"code": "$import scripts.use_calipers"} | config
-
-
-def _read(folder: Path, patterns: Iterable[str]) -> Files:
-    paths = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file() and path.name[0] != ".")
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 def _code() -> Files:
@@ -88,16 +83,16 @@ def _code() -> Files:
     return files
 
 
-def _starting_bundles(files: Files) -> Files:
-    """The shipped bundles that a training recipe names, to start from their weights."""
+def _shipped_bundles(bundle: Bundle, files: Files) -> Files:
+    """Those that the bundle needs to run, and those that a training recipe names, to start from their weights."""
     recipes = b"".join(content for name, content in files.items() if name.startswith("configs/train"))
+    starting = [find_bundle(name) for name in shipped_names() if f'"{name}"'.encode() in recipes]
+    others = [*bundle.needed(), *starting, *(part for other in starting for part in other.parts.values())]
     return {
-        f"{_CODE_FOLDER}/monai_bundles/{other}/{name}": content
-        for other in shipped_names()
-        if f'"{other}"'.encode() in recipes
-        for name, content in _read(
-            SHIPPED_FOLDER / other, ["LICENSE", "configs/inference.json", "models/model.pt"]
-        ).items()
+        f"{_CODE_FOLDER}/monai_bundles/{other.name}/{name}": content
+        for other in others
+        if other.is_shipped
+        for name, content in files_to_run(other).items()
     }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +15,7 @@ from calipers.core.task import Task
 from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, find_inputs, read_image
 from calipers.machine import best_device, core_count
-from calipers.runtime.graphs import load_graphs
-from calipers.runtime.networks import Predict, onnx_runner, torch_runner
+from calipers.runtime.parts import Networks
 from calipers.runtime.steps import is_ours, placed_like, run_steps, steps_of
 from calipers.samples import sample_folder
 from calipers.transforms.predictions import label_map
@@ -38,6 +37,10 @@ class Model:
         cores: How many one image may use; by default all.
         device: "cpu" runs the networks under ONNX Runtime, and any other under torch. By default, the best there is.
 
+    Attributes:
+        parts: By role, the networks of the bundles that this one names as parts.
+        routes: By role, the models to which it hands images.
+
     Raises:
         CalipersError: The config or the checkpoint is wrong. No image has been read by then.
 
@@ -46,7 +49,13 @@ class Model:
     """
 
     def __init__(
-        self, task: Task, bundle: Bundle | None = None, *, cores: int | None = None, device: str | None = None
+        self,
+        task: Task,
+        bundle: Bundle | None = None,
+        *,
+        cores: int | None = None,
+        device: str | None = None,
+        _loaded: dict[Path, Networks] | None = None,
     ) -> None:
         self.task, self.bundle, self.device = task, bundle or task.bundle(), device or best_device()
         self.weights_id = self.bundle.weights_sha256[:12]
@@ -61,7 +70,8 @@ class Model:
         self._preprocessing = steps_of(self.bundle, "preprocessing")
         self._postprocessing = steps_of(self.bundle, "postprocessing")
         self._tracer_index = self._find_tracer()
-        self.predict = self._runner(cores or core_count())
+        self._load(cores or core_count(), {} if _loaded is None else _loaded)
+        self.predict = self.networks.predict
 
     def measure(self, image: Image, *, file: str = "", **options: Any) -> Any:
         """The one way through, for every interface. `options` are the task's, from `Task.checked_options`."""
@@ -90,7 +100,7 @@ class Model:
         import torch
 
         with torch.no_grad():
-            batch = self.inferer(prepared.tensor[None].to(self.device), self._network, **where)
+            batch = self.inferer(prepared.tensor[None].to(self.device), self.networks.module, **where)
         return placed_like(batch[0].cpu(), prepared)
 
     def trace(self, prediction: Raster, prepared: Raster, where: Any) -> Any:
@@ -102,7 +112,7 @@ class Model:
 
     def input_shape(self, network: str) -> tuple[int, ...]:
         """One input's (channels, rows, columns)."""
-        return tuple(self.bundle.pipeline["networks"][network]["input_shape"])
+        return self.networks.input_shape(network)
 
     def _outlined(self, image: Image, options: Mapping[str, Any]) -> Result:
         if self.task.pipeline and self._tracer_index is not None and self._keeps_frames(image):
@@ -147,25 +157,35 @@ class Model:
         names = f"{pipeline.inferer.__name__} and {pipeline.tracer.__name__}" if pipeline else "a pipeline"
         return f"{names}, on the input's own frames or slices"
 
-    def _runner(self, cores: int) -> Predict:
-        if self.device != "cpu" or not is_ours(self.inferer):
-            return torch_runner(self._network)
-        graphs = load_graphs(self.bundle, partial(sample_inputs, self.task, self.bundle))
-        return onnx_runner(graphs, cores, self.task.pipeline.calls_at_once if self.task.pipeline else 1)
-
-    @cached_property
-    def _network(self) -> Any:
-        import torch
-
-        from calipers.bundles.weights import load_network
-
-        network = load_network(self.bundle)
-        # By default a GPU's convolutions round to ten bits, which would move the outlines.
-        torch.backends.cudnn.allow_tf32 = False
-        try:
-            return network.to(self.device)
-        except (RuntimeError, AssertionError) as error:
-            raise CalipersError(f"the device {self.device!r} cannot be used: {error}") from error
+    def _load(self, cores: int, loaded: dict[Path, Networks]) -> None:
+        """Its own networks, its parts' and its routes. A bundle that several of them name is loaded once."""
+        pipeline = self.task.pipeline
+        parts, routes = (pipeline.parts, pipeline.routes) if pipeline else ((), {})
+        for key, roles, named in (("parts", parts, self.bundle.parts), ("routes", routes, self.bundle.routes)):
+            if set(roles) != named.keys():
+                raise CalipersError(f"{self.bundle.name}'s pipeline#{key} must name {', '.join(roles) or 'nothing'}")
+        if routes and self._tracer_index is None:
+            raise CalipersError(f"{self.bundle.name} needs {self._frame_of_run()}")
+        self.networks = loaded[self.bundle.weights_path] = Networks(
+            self.bundle,
+            self.device,
+            cores,
+            in_torch=not is_ours(self.inferer),
+            calls_at_once=pipeline.calls_at_once if pipeline else 1,
+            sample_inputs=partial(sample_inputs, self.task, self.bundle),
+        )
+        if routes:  # a retrained router also takes the shipped one's place as its routes' part
+            loaded[self.task.bundle().weights_path] = self.networks
+        for part in self.bundle.parts.values():
+            if part.weights_path not in loaded:
+                loaded[part.weights_path] = Networks(part, self.device, cores)
+        self.parts = {role: loaded[part.weights_path] for role, part in self.bundle.parts.items()}
+        self.routes = {
+            role: Model(
+                task, task.bundle(self.bundle.routes[role].folder), cores=cores, device=self.device, _loaded=loaded
+            )
+            for role, task in routes.items()
+        }
 
 
 def _mask_of(prediction: Raster) -> np.ndarray:

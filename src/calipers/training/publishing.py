@@ -2,8 +2,9 @@
 
 import copy
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from monai.bundle import ConfigParser
 from torch import Tensor, nn
 
 from calipers.bundles.bundle import Bundle
+from calipers.bundles.carrying import with_own_parts
 from calipers.bundles.weights import build_network, save_weights
 from calipers.errors import CalipersError
 from calipers.files import write_bytes, write_json
@@ -41,6 +43,7 @@ def publish_bundle(
     report: Mapping[str, Any],
     weight_bits: int,
     with_graphs: bool,
+    finish: Callable[[Path], None] | None = None,
 ) -> None:
     """Write a copy of `base` with new configs and weights, and a description of its own."""
     origin = f"Fine-tuned from {base.name}" if report["fine_tuned"] else f"Trained afresh by the method of {base.name}"
@@ -60,13 +63,18 @@ def publish_bundle(
             for path in base.folder.glob(pattern):
                 if path.is_file() and path.suffix != ".pyc":
                     write_bytes(draft / path.relative_to(base.folder), path.read_bytes())
-        for stem, config in {**configs, "metadata": metadata}.items():
+        inference, parts = with_own_parts(replace(base, inference=configs["inference"]))
+        for name, content in parts.items():
+            write_bytes(draft / name, content)
+        for stem, config in {**configs, "inference": inference, "metadata": metadata}.items():
             write_json(draft / "configs" / f"{stem}.json", config)
         write_json(draft / REPORT_PATH, report)
         write_bytes(draft / "docs" / "README.md", card.encode())
         save_weights(weights, draft / "models" / "model.pt", weight_bits)
         if with_graphs:
             write_graphs(Bundle.read(draft))
+        if finish:
+            finish(draft)
 
 
 @contextmanager
@@ -75,7 +83,7 @@ def _drafting(out: Path) -> Iterator[Path]:
     draft = out / ".draft"
     try:
         yield draft
-        for path in sorted(draft.rglob("*"), key=lambda path: path.name == "inference.json"):
+        for path in sorted(draft.rglob("*"), key=lambda path: path == draft / "configs" / "inference.json"):
             if path.is_file():
                 target = out / path.relative_to(draft)
                 target.parent.mkdir(parents=True, exist_ok=True)

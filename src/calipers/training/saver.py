@@ -41,6 +41,7 @@ class BundleSaver:
         inference_changes: Values to change in its inference.json, by paths such as "inferer#side".
         weight_bits: See `save_weights`.
         with_graphs: Whether to export the ONNX graphs now, and not at their first use.
+        finish: Called with the new bundle's folder, before its files take their places.
 
     Example:
         {"_target_": "calipers.training.saver.BundleSaver", "bundle_root": "@bundle_root",
@@ -59,6 +60,7 @@ class BundleSaver:
     inference_changes: Mapping[str, Any] = field(default_factory=dict)
     weight_bits: int = 16
     with_graphs: bool = True
+    finish: Callable[[Path], None] | None = None
     checkpoint_seconds: float = 20.0
 
     def attach(self, engine: SupervisedTrainer) -> None:
@@ -99,7 +101,9 @@ class BundleSaver:
         return Checkpoint(self._out / CHECKPOINT_NAME, parts, identity)
 
     def _claim_folder(self) -> None:
-        taken = [name for name in ("models", "configs", "docs", "scripts", "LICENSE") if (self._out / name).exists()]
+        taken = [
+            name for name in ("models", "configs", "docs", "scripts", "parts", "LICENSE") if (self._out / name).exists()
+        ]
         if taken and not self._checkpoint.path.exists():
             advice = "which would be overwritten; choose another folder"
             raise CalipersError(f"{self._out} already holds {taken[0]}, {advice}")
@@ -159,7 +163,9 @@ class BundleSaver:
         if rank() > 0:
             return
         weights = (self._network if self.averaged is None else self.averaged).state_dict()
-        publish_bundle(self._base, self._out, self._configs, weights, report, self.weight_bits, self.with_graphs)
+        publish_bundle(
+            self._base, self._out, self._configs, weights, report, self.weight_bits, self.with_graphs, self.finish
+        )
         self._checkpoint.path.unlink(missing_ok=True)
         print(f"Trained {report['epochs']} epochs ({report['steps']} steps) in {report['seconds']:.0f} s")
         scores = {moment: report[f"score_{moment}"] for moment in ("before", "after")}
