@@ -14,6 +14,7 @@ _MODULES = {
     "CleanBoundaryd": "head_monai",
     "FitEllipsed": "head_monai",
     "FitShaftd": "bone_monai",
+    "NamePlaned": "fetal_planes_monai",
     "KeypointTriangleFilterd": "keypoint_hull_monai",
     "ConvexHullMerged": "keypoint_hull_monai",
     "TraceCavityd": "keypoint_hull_monai",

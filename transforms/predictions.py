@@ -107,3 +107,9 @@ def smooth_scores(values: np.ndarray, channels: int) -> np.ndarray:
 
 def sigmoid(logits: np.ndarray | float) -> np.ndarray:
     return (1 + np.tanh(np.asarray(logits) / 2)) / 2
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)

@@ -1,0 +1,92 @@
+"""What the plane classifier says of a picture, or of an ellipse in it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from calipers.core.result import Result
+from calipers.images import Image
+from calipers.runtime.frames import Attempt, clearest, still_of
+from calipers.runtime.model import Model
+from calipers.runtime.parts import Networks
+from calipers.transforms.ellipse import Ellipse
+from calipers.transforms.fetal_planes import (
+    CHECK_LOGITS,
+    HEAD_PLANE_LOGITS,
+    HEAD_PLANES,
+    KIND_LOGITS,
+    head_view,
+    kind_probabilities,
+)
+from calipers.transforms.predictions import sigmoid, softmax
+from calipers.transforms.raster import Raster
+from calipers.transforms.windows import Window
+
+PART = "planes"  # its role in `pipeline#parts`
+NETWORK = "classifier"
+_SURROUNDING_RADII = 2.2
+
+
+class HeadCheck(NamedTuple):
+    """The beliefs that an ellipse lies on a fetal head, and that something covers part of that head."""
+
+    on_head: float
+    covered: float
+
+
+def kind_beliefs(picture: Raster, classifier: Networks, around: Ellipse | None = None) -> dict[str, float]:
+    """The probabilities that a prepared still shows a "head", an "abdomen", a "femur" or some "other" thing.
+
+    If the ellipse `around` is small on the screen, only its surroundings are looked at.
+
+    Example:
+        >>> kind_beliefs(model.prepare(image), model.parts["planes"])["abdomen"]
+    """
+    shape = classifier.input_shape(NETWORK)[1:]
+    window = Window.whole(picture.values.shape[2:], shape)
+    if around:
+        window = min(window, Window.around(around, _SURROUNDING_RADII, shape), key=lambda each: each.matrix[0, 0])
+    return kind_probabilities(
+        classifier.predict(NETWORK, picture.pyramids[0].window(window)[None, None])[0][0, KIND_LOGITS]
+    )
+
+
+def clearest_of_kind(kind: str, image: Image, model: Model, attempt: Callable[[int], Attempt | None]) -> Result:
+    """`clearest`, among the frames that the classifier believes to show an "abdomen" or a "femur".
+
+    The model's `judge` has `decline_below` and `review_below`, and its result has KIND_probability.
+    """
+    limits, beliefs = model.settings.judge, []
+
+    def checked(frame: int) -> Attempt | None:
+        beliefs.append(belief := kind_beliefs(model.prepare(still_of(image, frame)), model.parts[PART])[kind])
+        if belief < limits.decline_below or (found := attempt(frame)) is None:
+            return None
+        unsure = [f"this may not be a fetal {kind}"] if belief < limits.review_below else []
+        return Attempt(_believed(found.result, kind, belief), [*unsure, *found.doubts], found.error)
+
+    best = clearest(image, checked)
+    return best or _believed(model.task.declined(image, f"no fetal {kind} found"), kind, max(beliefs, default=None))
+
+
+def _believed(result: Any, kind: str, belief: float | None) -> Result:
+    return replace(result, **{f"{kind}_probability": belief})
+
+
+def check_head(picture: Raster, ellipse: Ellipse, classifier: Networks) -> HeadCheck:
+    """`ellipse` is in the prepared still's pixels."""
+    checks = classifier.predict(NETWORK, _view_of(picture, ellipse, classifier)[None, None])[0][0, CHECK_LOGITS]
+    return HeadCheck(*sigmoid(checks).tolist())
+
+
+def head_plane_beliefs(picture: Raster, ellipse: Ellipse, classifier: Networks) -> dict[str, float]:
+    """The probability of each of the `HEAD_PLANES`, from the head as it lies and turned half round."""
+    view = _view_of(picture, ellipse, classifier)
+    logits = classifier.predict(NETWORK, np.stack([view, view[::-1, ::-1]])[:, None])[0][:, HEAD_PLANE_LOGITS]
+    return dict(zip(HEAD_PLANES, softmax(logits.mean(axis=0)).tolist(), strict=True))
+
+
+def _view_of(picture: Raster, ellipse: Ellipse, classifier: Networks) -> np.ndarray:
+    return picture.pyramids[0].window(head_view(ellipse, classifier.input_shape(NETWORK)[1:]))
