@@ -49,7 +49,6 @@ def train_arm(data, work, arm, seed, extra):
         "train#dataset#size": SIZES[bundle],
         "train#dataset#phantoms": 0,
         "train#dataset#augmentation": "paper",
-        "train#objective#checker_from": None,
         "saver#weight_bits": 8,
         "saver#inference_changes": {
             "pipeline#networks#outline#input_shape": [1, *SIZES[bundle]],

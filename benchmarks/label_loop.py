@@ -39,8 +39,7 @@ def trained(start, cases, seed, out):
             "learning_rate": 0.001 if start else 0.002,
             "train#dataset#phantoms": 0,
             "saver#weight_bits": 16,
-            # The shipped checker has seen HC18, so this model has none and declines nothing.
-            "train#objective#checker_from": None,
+            # The shipped checker has seen HC18, so it is not let decline anything.
             "saver#inference_changes": {"pipeline#steps#judge#decline_below": 0.0},
         }
         train_bundle(start.bundle if start else TASK.bundle(), out.parent, out, "scratch", overrides)

@@ -1,6 +1,6 @@
 """The networks of the fetal head bundles.
 
-Each bundle's module has an `outline` network, which is also its `forward`, and a `checker`.
+Each bundle's module has an `outline` network, which is also its `forward`.
 """
 
 from typing import Any
@@ -22,10 +22,7 @@ def standardised(images: Tensor) -> Tensor:
 
 
 class HeadChecker(nn.Module):
-    """A crop centred on an ellipse in; the logit that the ellipse lies on a fetal head out, as (batch, 1).
-
-    The crop hides the fan's shape and the text, which would tell the hospital and not the anatomy.
-    """
+    """The checker in a bundle of format 1: a crop around an ellipse in, and the logit of "a fetal head" out."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -95,10 +92,13 @@ class EdgeNet(nn.Module):
 
 
 class CheckedOutline(nn.Module):
-    def __init__(self, outline: nn.Module) -> None:
+    """Its outlines are checked by the bundle's part. `own_checker` is for the weights of a bundle of format 1."""
+
+    def __init__(self, outline: nn.Module, own_checker: bool) -> None:
         super().__init__()
         self.outline = outline
-        self.checker = HeadChecker()
+        if own_checker:
+            self.checker = HeadChecker()
 
     def forward(self, image: Tensor) -> Tensor:
         return self.outline(image)
@@ -107,16 +107,23 @@ class CheckedOutline(nn.Module):
 class HeadNet(CheckedOutline):
     """The default bundle: a coarse outline, then `edge` for a second look at full resolution."""
 
-    def __init__(self, edge_width: int = 16, ring_width: int = 96, dropout: float = 0.1, deep_blocks: int = 6) -> None:
-        super().__init__(PyramidSegmenter(deep_blocks=deep_blocks))
+    def __init__(
+        self,
+        edge_width: int = 16,
+        ring_width: int = 96,
+        dropout: float = 0.1,
+        deep_blocks: int = 6,
+        own_checker: bool = False,
+    ) -> None:
+        super().__init__(PyramidSegmenter(deep_blocks=deep_blocks), own_checker)
         self.edge = EdgeNet(edge_width, ring_width, dropout)
 
 
 class CheckedFusionUNetPlusPlus(CheckedOutline):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(FusionUNetPlusPlus(**options))
+    def __init__(self, own_checker: bool = False, **options: Any) -> None:
+        super().__init__(FusionUNetPlusPlus(**options), own_checker)
 
 
 class CheckedDualBranchNet(CheckedOutline):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(DualBranchNet(**options))
+    def __init__(self, own_checker: bool = False, **options: Any) -> None:
+        super().__init__(DualBranchNet(**options), own_checker)

@@ -74,7 +74,7 @@ def eager_seconds(task_name, bundle_name, folder):
     task = get_task(task_name)
     bundle, calls = task.bundle(bundle_name), _network_calls(task, bundle_name, find_inputs(folder)[0])
     predict = torch_runner(load_network(bundle))
-    return median_seconds(lambda: [predict(*call) for call in calls if call[0] != "checker"], 5)
+    return median_seconds(lambda: [predict(*call) for call in calls], 5)
 
 
 def network_cpu_seconds(task_name, bundle_name, folder):
@@ -85,15 +85,16 @@ def network_cpu_seconds(task_name, bundle_name, folder):
         find_inputs(folder, task.reads_series),
         [],
     )
-    predict = model.predict
 
-    def timed(*call):
+    def timed(predict, *call):
         started = time.thread_time()
         outputs = predict(*call)
         spent.append(time.thread_time() - started)
         return outputs
 
-    model.predict = timed
+    models = [model, *model.routes.values()]
+    for owner in {*models, *(part for each in models for part in each.parts.values())}:
+        owner.predict = partial(timed, owner.predict)
     for path in paths[:_FILES_SAMPLED]:
         model.measure(read_image(path))
     return sum(spent) * len(paths) / len(paths[:_FILES_SAMPLED])

@@ -13,7 +13,7 @@ import calipers
 from calipers.bundles.weights import load_network
 from calipers.cli import main
 from calipers.core.scores import hausdorff, mean_with_interval
-from calipers.phantoms.fetal_head import random_head
+from calipers.phantoms.fetal_head import head_phantom, random_head
 from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
 from calipers.training.fetal_head.examples import HeadExamples
@@ -79,8 +79,8 @@ def test_fine_tuning_learns_a_new_convention_and_still_declines(tmp_path):
     assert report["score_after"] > report["score_before"]
     picture, truth = random_head(50, 200, 280)
     assert calipers.measure("fetal-head", picture, model=out).hc_px / truth.perimeter == pytest.approx(0.92, abs=0.035)
-    shipped, tuned = (load_network(TASK.bundle(name)).checker.state_dict() for name in (None, out))
-    assert all(torch.equal(shipped[name], tuned[name]) for name in shipped)
+    assert TASK.bundle(out).parts["planes"].is_shipped
+    assert calipers.measure("fetal-head", head_phantom(truth, 200, 280, skull=False), model=out).status == "declined"
 
 
 def test_training_never_overwrites_a_bundle(heads, capsys):

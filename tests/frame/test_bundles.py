@@ -48,7 +48,7 @@ def config(name, file):
 @every_bundle
 def test_a_bundle_is_complete(name, tmp_path):
     configs = [f"configs/{stem}.json" for stem in ("inference", "train", "train_fine_tune", "evaluate", "metadata")]
-    if name not in ("fetal_head", "fetal_abdomen", "fetal_femur", "left_ventricle"):
+    if name not in ("fetal_head", "fetal_abdomen", "fetal_femur", "fetal_planes", "left_ventricle"):
         configs.append("configs/train_paper.json")
     files = [*configs, "LICENSE", "docs/README.md", "models/model.pt"]
     assert [file for file in files if not (SHIPPED_FOLDER / name / file).is_file()] == []
@@ -115,15 +115,15 @@ def test_int8_gives_torch_s_numbers_and_only_for_the_weights_that_were_checked(n
     assert find_bundle(retrained).int8_networks == []
 
 
-@pytest.mark.parametrize("name", ["fetal_head", "left_ventricle"])
+@pytest.mark.parametrize("name", ["fetal_head", "fetal_planes", "left_ventricle"])
 def test_a_default_bundle_ships_current_graphs(name, monkeypatch, tmp_path):
     monkeypatch.setenv("CALIPERS_CACHE", str(tmp_path))
     Model(get_task(find_bundle(name).task), find_bundle(name))
     assert list(tmp_path.iterdir()) == []
 
 
-def test_all_weights_fit_in_50_mb():
-    assert sum(path.stat().st_size for path in SHIPPED_FOLDER.glob("*/models/*")) < 50e6
+def test_all_weights_fit_in_58_mb():
+    assert sum(path.stat().st_size for path in SHIPPED_FOLDER.glob("*/models/*")) < 58e6
 
 
 @pytest.fixture
@@ -165,7 +165,7 @@ def test_a_wrong_or_damaged_checkpoint_is_an_error(copy, fault):
 
 def test_new_weights_replace_the_shipped_graphs(copy):
     before = calipers.measure("fetal-head", random_head(0)[0], model=copy.folder)
-    changed_state(copy, lambda state: state["checker.logit.bias"].sub_(100))
+    changed_state(copy, lambda state: state["outline.head.bias"].sub_(100))
     after = calipers.measure("fetal-head", random_head(0)[0], model=copy.folder)
     assert (before.status, after.status) == ("ok", "declined")
     assert before.weights != after.weights

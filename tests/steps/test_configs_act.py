@@ -64,7 +64,7 @@ def dice(one, other):
     return 2 * np.count_nonzero((one > 0) & (one == other)) / (np.count_nonzero(one) + np.count_nonzero(other))
 
 
-@pytest.mark.parametrize("name", shipped_names())
+@pytest.mark.parametrize("name", [name for name in shipped_names() if name != "fetal_planes"])
 def test_the_chain_alone_under_plain_monai_gives_the_mask_on_the_input_s_grid(name):
     bundle = find_bundle(name)
     parser = ConfigParser(bundle.inference)
@@ -269,7 +269,7 @@ def test_a_workflow_s_network_is_trained_and_is_the_one_that_runs(tmp_path):
     trained = load_network(find_bundle("fetal_head")).state_dict()
     assert all(tensor.equal(trained[name]) for name, tensor in workflow.network_def.state_dict().items())
     with torch.no_grad():
-        workflow.network_def.checker.logit.bias -= 100
+        workflow.network_def.outline.head.bias -= 100
     workflow.run()
     assert status_in(tmp_path) == "declined"
 

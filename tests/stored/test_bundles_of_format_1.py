@@ -1,16 +1,20 @@
 """Bundles that 0.2.0 wrote, with the weights that it shipped. Their figures here are the ones that it gave."""
 
 import csv
+import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from monai.bundle import run as monai_run
 
 import calipers
 from calipers.bundles.bundle import SHIPPED_FOLDER, find_bundle
+from calipers.bundles.weights import read_weights
 from calipers.cli import main
+from calipers.networks.head import HeadChecker
 from calipers.samples import sample_folder
 
 HEAD = sample_folder("fetal-head") / "synthetic_head_20_weeks.dcm"
@@ -31,16 +35,28 @@ def old(tmp_path):
     """Gives an old bundle's folder, after `edit` has changed its `pipeline`."""
     shutil.unpack_archive(Path(__file__).with_name("bundle_configs_of_0.2.0.zip"), tmp_path)
 
-    def bundle(name, edit=lambda pipeline: None):
+    def bundle(name, edit=lambda pipeline: None, checker_logit=5.0):
         shutil.copytree(SHIPPED_FOLDER / name / "models", tmp_path / name / "models")
         path = tmp_path / name / "configs/inference.json"
         config = json.loads(path.read_text())
         assert config["pipeline"]["format"] == 1
+        if name.startswith("fetal_head"):
+            add_checker(tmp_path / name, config["pipeline"], checker_logit)
         edit(config["pipeline"])
         path.write_text(json.dumps(config))
         return tmp_path / name
 
     return bundle
+
+
+def add_checker(folder, pipeline, logit):
+    """Their weights held a checker, for which one that always gives `logit` stands in."""
+    checker, path = HeadChecker(), folder / "models/model.pt"
+    checker.logit.weight.data.zero_()
+    checker.logit.bias.data.fill_(logit)
+    torch.save(read_weights(path) | checker.state_dict(prefix="checker."), path)
+    if "int8_with_weights" in pipeline["networks"]["outline"]:
+        pipeline["networks"]["outline"]["int8_with_weights"] = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
 def contents(folder):
@@ -72,6 +88,10 @@ def test_a_user_s_own_settings_are_carried_over(old):
     assert steps[1] == ["KeypointTriangleFilterd", "ConvexHullMerged", "TraceCavityd"]
     assert heart.build("inferer").still_zooms == [1.0]
     assert "outside 10 to 100" in calipers.measure("fetal-head", HEAD, model=head.folder).reason
+
+
+def test_an_old_bundle_s_own_checker_still_declines(old):
+    assert calipers.measure("fetal-head", HEAD, model=old("fetal_head", checker_logit=-5.0)).status == "declined"
 
 
 def test_upgrading_lets_monai_run_an_old_bundle_and_keeps_its_old_configs(old, tmp_path):

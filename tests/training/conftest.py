@@ -61,4 +61,4 @@ def necks(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def data_of(heads, bodies, hearts, necks):
-    return {"fetal-head": heads, **bodies, "left-ventricle": hearts, "carotid-wall": necks}
+    return {"fetal-head": heads, "fetal-biometry": heads, **bodies, "left-ventricle": hearts, "carotid-wall": necks}

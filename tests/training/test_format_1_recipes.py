@@ -6,8 +6,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import torch
 
 from calipers.bundles.bundle import Bundle, find_bundle
+from calipers.bundles.weights import read_weights
+from calipers.networks.head import HeadChecker
 from calipers.training.recipes import read_recipe, train_bundle
 
 OF_0_2_0 = [
@@ -31,6 +34,9 @@ def test_unedited_recipes_become_today_s(name, old_bundles):
         upgraded, expected = (read_recipe(bundle, recipe).get() for bundle in (old, shipped))
         for config in (upgraded, expected):
             del config["_meta_"], config["bundle_root"], config["dataset_dir"]
+        if name.startswith("fetal_head"):  # it keeps its own checker
+            assert upgraded["network_def"].pop("own_checker")
+            assert upgraded["train"]["objective"].pop("checker_from") == "@bundle_root"
         assert upgraded == expected
     assert old.configs["multi_gpu_train"] == {"distributed": True}
 
@@ -38,6 +44,8 @@ def test_unedited_recipes_become_today_s(name, old_bundles):
 def test_a_user_s_values_and_own_recipe_carry_over_into_a_bundle_of_today(old_bundles, heads, tmp_path):
     folder = old_bundles / "fetal_head"
     shutil.copytree(find_bundle("fetal_head").weights_path.parent, folder / "models")
+    weights = folder / "models/model.pt"
+    torch.save(read_weights(weights) | HeadChecker().state_dict(prefix="checker."), weights)
     train = json.loads((folder / "configs/train.json").read_text())
     train |= {"epochs": 2, "learning_rate": 0.0004}
     train["train"]["dataset"] |= {"phantoms": 0, "max_zoom_out": 2}

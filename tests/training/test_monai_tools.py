@@ -25,6 +25,7 @@ RECIPE = ["configs/train.json", "configs/train_fine_tune.json"]
 SMALL = {
     "fetal-head": {"train#dataset#phantoms": 0},
     "fetal-abdomen": {"train#dataset#phantoms": 0},
+    "fetal-biometry": {"train#dataset#phantoms": 0},
     "fetal-femur": {"train#dataset#phantoms": 0},
     "left-ventricle": {"train#dataset#synthetic": 0},
     "carotid-wall": {"train#dataset#locator_share": 0},

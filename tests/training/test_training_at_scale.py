@@ -32,7 +32,6 @@ def test_two_processes_share_the_examples_and_end_with_the_same_weights(heads, t
         load_network(Bundle.read(path)) for path in (tmp_path / "bundle", SHIPPED_FOLDER / "fetal_head")
     )
     assert not torch.equal(next(trained.outline.parameters()), next(shipped.outline.parameters()))
-    assert torch.equal(first["weights"]["checker.logit.weight"], shipped.checker.logit.weight)  # unused, so no decay
 
 
 @pytest.mark.parametrize("name", shipped_names())

@@ -40,6 +40,8 @@ def upgraded(old: dict[str, Any], shipped: dict[str, Any]) -> dict[str, Any]:
 def _move_head(inference: dict[str, Any], steps: dict[str, Any]) -> None:
     outline, (*cleaning, fit) = steps["outline"], inference["postprocessing"]["transforms"]
     inference["inferer"]["spatial_size"] = inference["pipeline"]["networks"]["outline"]["input_shape"][:0:-1]
+    inference["pipeline"]["parts"] = {"planes": "fetal_planes"}
+    inference["network_def"]["own_checker"] = True
     inference["pipeline"]["ranges"] = {"hc_mm": steps["judge"].pop("hc_range_mm")}
     if outline.pop("method") == "region":
         fit["trim_above"] = outline.pop("trim_above", None)

@@ -37,6 +37,8 @@ _WIRING = (
     "train#handlers",
     "train#trainer",
     "train#objective#loss_options",
+    "train#objective#checker_from",
+    "train#dataset#not_heads",
 )
 _CONTAINERS = ("train", "validate", "train#trainer", "train#dataset", "train#objective", "validate#dataset")
 
@@ -59,6 +61,8 @@ def upgraded_recipes(old: dict[str, dict], shipped: dict[str, dict]) -> dict[str
         block[last] = value
     if "inference" in old:
         train["network_def"] = copy.deepcopy(old["inference"]["network_def"])
+    if train["network_def"].get("own_checker"):
+        train["train"]["objective"]["checker_from"] = "@bundle_root"
     return {"train": train, "multi_gpu_train": shipped["multi_gpu_train"], **recipes}
 
 

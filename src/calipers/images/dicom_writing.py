@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
@@ -38,11 +39,13 @@ def write_ultrasound(
     region: tuple[int, int, int, int] | None = None,
     jpeg_quality: int | None = None,
     description: str = "Synthetic phantom",
+    header: Mapping[str, str] | None = None,
 ) -> Path:
     """Write a uint8 still (rows, columns) or clip (frames, rows, columns) with one calibrated tissue region.
 
     `spacing_mm` is one number or (x, y). `region` is (min x, min y, max x, max y), by default the
-    whole picture. With `jpeg_quality`, frames are compressed as baseline JPEG.
+    whole picture. With `jpeg_quality`, frames are compressed as baseline JPEG. `header` has further tags
+    by their keywords.
     """
     frames = pixels[None] if pixels.ndim == 2 else pixels
     if frames.dtype != np.uint8 or frames.ndim != 3:
@@ -51,6 +54,8 @@ def write_ultrasound(
     storage_class = uid.UltrasoundMultiFrameImageStorage if count > 1 else uid.UltrasoundImageStorage
     dataset = _synthetic_instance(storage_class, "US", frames, _fingerprint(frames), 1, description)
     dataset.PatientOrientation = ""
+    for keyword, value in (header or {}).items():
+        setattr(dataset, keyword, value)
     dataset.SequenceOfUltrasoundRegions = [tissue_region(region or (0, 0, columns - 1, rows - 1), spacing_mm)]
     if count > 1:
         dataset.NumberOfFrames = count

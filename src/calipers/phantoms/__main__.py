@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from calipers.phantoms import carotid_wall, fetal_abdomen, fetal_femur, fetal_head, left_ventricle
+from calipers.phantoms import carotid_wall, fetal_abdomen, fetal_biometry, fetal_femur, fetal_head, left_ventricle
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)
-for module in (carotid_wall, fetal_abdomen, fetal_femur, fetal_head, left_ventricle):
+for module in (carotid_wall, fetal_abdomen, fetal_biometry, fetal_femur, fetal_head, left_ventricle):
     module.write_samples(Path(sys.argv[1], module.__name__.rpartition(".")[2].replace("_", "-")))

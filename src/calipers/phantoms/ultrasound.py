@@ -84,6 +84,11 @@ class Sample(NamedTuple):
     truth: Mapping[str, float]
 
 
+def mark_as_synthetic(picture: np.ndarray) -> np.ndarray:
+    """Say so in its corner, in place."""
+    return cv2.putText(picture, "SYNTHETIC", (8, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (220,), 1, cv2.LINE_AA)
+
+
 def write_pictures(folder: Path, samples: Iterable[Sample]) -> None:
     """Each picture, marked as synthetic, and their true figures in answers.csv, which is also a spacing table."""
     from calipers.drawing.overlays import write_picture
@@ -92,7 +97,7 @@ def write_pictures(folder: Path, samples: Iterable[Sample]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     answers = []
     for name, picture, spacing_mm, truth in samples:
-        cv2.putText(picture, "SYNTHETIC", (8, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (220,), 1, cv2.LINE_AA)
+        mark_as_synthetic(picture)
         if name.endswith(".dcm"):
             write_ultrasound(folder / name, picture, spacing_mm)
         else:

@@ -60,7 +60,7 @@ class Trainer(SupervisedTrainer):
 
     def _iteration(self, engine: SupervisedTrainer, batchdata: Any) -> Any:
         # Not before the first step, because wrapping copies rank 0's starting weights to the others.
-        # A static graph may leave a part unused, such as the head's checker.
+        # A static graph may leave a part unused, such as a frozen encoder.
         if rank_count() > 1 and isinstance(self.loss_function, Objective):
             self.loss_function = DistributedDataParallel(self.loss_function, static_graph=True)
         loss = self.inferer(batchdata, self.loss_function)

@@ -3,8 +3,9 @@
 from calipers.core.result import Result
 from calipers.core.task import Pipeline
 from calipers.ellipses.finding import Outline, find_ellipse, on_input
+from calipers.fetal.planes import PART, clearest_of_kind
 from calipers.images import Image, to_uint8
-from calipers.runtime.frames import Attempt, clearest, still_of
+from calipers.runtime.frames import Attempt, still_of
 from calipers.runtime.inferer import OutlineInferer
 from calipers.runtime.model import Model
 from calipers.tasks.fetal_abdomen.checks import doubts_about
@@ -14,8 +15,7 @@ from calipers.transforms.head_monai import FitEllipsed
 
 
 def run(image: Image, model: Model) -> Result:
-    best = clearest(image, lambda frame: _attempt(image, frame, model))
-    return best or model.task.declined(image, "no fetal abdomen found")
+    return clearest_of_kind("abdomen", image, model, lambda frame: _attempt(image, frame, model))
 
 
 def find_abdomen(image: Image, frame: int, model: Model) -> Outline | None:
@@ -37,4 +37,4 @@ def _attempt(image: Image, frame: int, model: Model) -> Attempt | None:
     return Attempt(result, doubts, outline.uncertainty or outline.misfit)
 
 
-PIPELINE = Pipeline(run, Settings, OutlineInferer, FitEllipsed)
+PIPELINE = Pipeline(run, Settings, OutlineInferer, FitEllipsed, parts=(PART,))

@@ -12,6 +12,9 @@ class Limits(NamedTuple):
     max_blank_share: float
     max_misfit: float
     max_uncertainty: float
+    # The plane classifier's belief in the structure.
+    decline_below: float = 0.15
+    review_below: float = 0.7
 
 
 class Settings(NamedTuple):

@@ -2,8 +2,9 @@
 
 from calipers.core.result import Result
 from calipers.core.task import Pipeline
+from calipers.fetal.planes import PART, clearest_of_kind
 from calipers.images import Image, to_uint8
-from calipers.runtime.frames import Attempt, clearest
+from calipers.runtime.frames import Attempt
 from calipers.runtime.inferer import OutlineInferer
 from calipers.runtime.model import Model
 from calipers.tasks.fetal_femur.checks import doubts_about
@@ -14,8 +15,7 @@ from calipers.transforms.bone_monai import FitShaftd
 
 
 def run(image: Image, model: Model) -> Result:
-    best = clearest(image, lambda frame: _attempt(image, frame, model))
-    return best or model.task.declined(image, "no fetal femur found")
+    return clearest_of_kind("femur", image, model, lambda frame: _attempt(image, frame, model))
 
 
 def _attempt(image: Image, frame: int, model: Model) -> Attempt | None:
@@ -27,4 +27,4 @@ def _attempt(image: Image, frame: int, model: Model) -> Attempt | None:
     return Attempt(result, doubts, femur.uncertainty)
 
 
-PIPELINE = Pipeline(run, Settings, OutlineInferer, FitShaftd)
+PIPELINE = Pipeline(run, Settings, OutlineInferer, FitShaftd, parts=(PART,))

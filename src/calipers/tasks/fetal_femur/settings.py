@@ -21,6 +21,9 @@ class Limits(NamedTuple):
 
     min_margin: float
     max_uncertainty: float
+    # The plane classifier's belief in the structure.
+    decline_below: float = 0.15
+    review_below: float = 0.7
 
 
 class Settings(NamedTuple):

@@ -17,6 +17,10 @@ def doubts_about(image: Image, result: HeadResult, head: Candidate, limits: Limi
     outside, blank = hidden_shares(image.pixels[result.frame or 0], head.ellipse)
     if head.head_probability < limits.review_below:
         yield "this may not be a fetal head"
+    if head.second_head_probability > limits.second_head_above:
+        yield "the picture shows a second head, and only one was measured"
+    if head.covered_probability > limits.covered_above:
+        yield "something covers part of the head"
     if outside > limits.max_outside_share or blank > limits.max_blank_share:
         yield f"the head is cut off: {max(outside, blank):.0%} of its outline is outside the picture"
     if head.misfit > limits.max_misfit:

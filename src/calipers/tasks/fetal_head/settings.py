@@ -6,7 +6,7 @@ from calipers.ellipses.finding import EdgePasses, Zoom
 
 
 class Limits(NamedTuple):
-    """When a head is declined, or sent for review. The first two are the checker's belief."""
+    """When a head is declined, or sent for review. Those that end in `below` or `above` are the checker's beliefs."""
 
     decline_below: float
     review_below: float
@@ -16,6 +16,9 @@ class Limits(NamedTuple):
     min_axis_ratio: float
     min_diameter_px: float
     max_uncertainty: float = float("inf")
+    second_opinion_below: float = 0.98
+    covered_above: float = 0.5
+    second_head_above: float = 0.5
 
 
 class Settings(NamedTuple):

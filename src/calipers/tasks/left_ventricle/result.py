@@ -11,6 +11,7 @@ import numpy as np
 from calipers.core import codes
 from calipers.core.annotation import on_frame
 from calipers.core.measurement import (
+    GRAMS,
     ML,
     MM,
     MM2,
@@ -19,7 +20,6 @@ from calipers.core.measurement import (
     PIXELS,
     ByColumn,
     Code,
-    Unit,
     measurement,
     own_code,
 )
@@ -49,7 +49,6 @@ _VIEW = ByColumn("view", codes.APICAL_VIEWS)
 _ES_OF_A_BEAT = ByColumn(
     "planes", dict.fromkeys((1, 2), codes.END_SYSTOLE)
 )  # a still has no planes, and no known phase
-_GRAMS = Unit("g", "gram", needs_calibration=True)
 _EF = Code("18043-0", "LN", "Left Ventricular Ejection Fraction by US")
 _EF_LOW = own_code("EF-LOW", "Ejection fraction, lower 95% limit")
 _EF_HIGH = own_code("EF-HIGH", "Ejection fraction, upper 95% limit")
@@ -85,7 +84,7 @@ class HeartFigures(Result):
     la_volume_ml: float | None = measurement(
         ML, _VOLUME, method=DISCS, site=LEFT_ATRIUM, view=_VIEW, phase=_ES_OF_A_BEAT
     )
-    lv_mass_g: float | None = measurement(_GRAMS, _MASS, method=DISCS, site=MYOCARDIUM_CODE, view=_VIEW)
+    lv_mass_g: float | None = measurement(GRAMS, _MASS, method=DISCS, site=MYOCARDIUM_CODE, view=_VIEW)
 
     def within_ranges(self: Self, ranges: Mapping[str, Sequence[float]] | None = None) -> Self:
         """An interval goes with its EF."""

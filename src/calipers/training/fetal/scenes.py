@@ -63,30 +63,6 @@ def stage_scenes(heads: Pictures, size: tuple[int, int], max_zoom_out: float, st
     }
 
 
-def mix_scenes(heads: Pictures, others: Pictures, size: tuple[int, int], max_zoom_out: float) -> dict[str, Tensor]:
-    """As `stage_scenes`, with non-heads after the heads in `image`, and `detailed` for the checker's crops.
-
-    Heads and non-heads swap surroundings and texture, since each kind comes from one hospital.
-    """
-    detail = _detail(size)
-    head, other = (_pose(pictures, size, detail, max_zoom_out, "full") for pictures in (heads, others))
-    count, device = len(head.image), head.image.device
-    foreign = other.image[torch.randint(len(other.image), (count,), device=device)]
-    around = torch.sigmoid((head.radius - uniform(foreign, 1.15, 1.4)) * 25)
-    blend = torch.maximum(around * chance(foreign, 0.2), uniform(foreign, 0, 0.35) * chance(foreign, 0.25))
-    mixed_heads = head.image.lerp(foreign, blend)
-    hosts = torch.randint(count, (len(other.image),), device=device)
-    swapped = chance(other.image, 0.25)
-    mixed_others = other.image.lerp(head.image[hosts], around[hosts] ** 4 * swapped)
-    images = torch.cat([mixed_heads, mixed_others])
-    detailed = _dress(Scene(images, *(torch.cat(pair) for pair in zip(head[1:], other[1:], strict=True))))
-    return {
-        "image": functional.avg_pool2d(detailed, detail),
-        "distance": functional.avg_pool2d(head.distance, detail) / detail,
-        "detailed": detailed,
-    }
-
-
 def plain_scenes(
     pictures: Pictures, size: tuple[int, int], max_zoom_out: float, augment: bool, as_bars: bool = False
 ) -> dict[str, Tensor]:

@@ -1,17 +1,16 @@
-"""Labelled heads, and pictures without one, held on the training device."""
+"""Labelled heads, held on the training device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from calipers.core.dataset import Case
-from calipers.datasets.manifest import files_of_split
 from calipers.errors import CalipersError
-from calipers.phantoms.fetal_head import head_phantom, random_ellipse, random_head
+from calipers.phantoms.fetal_head import random_head
 from calipers.tasks.fetal_head.cases import read_case
 from calipers.training.fetal.pictures import FIRST_PHANTOM_SEED, Labelled, fitted_with_ellipse, stack
-from calipers.training.fetal.scenes import mix_scenes, stage_scenes
+from calipers.training.fetal.scenes import stage_scenes
 from calipers.training.fetal.strips import edge_strips
 
 _STRIP_SHAPE = (128, 64)
@@ -24,8 +23,7 @@ class HeadExamples:
     Args:
         data: Cases with `image`, `label` and optionally `spacing_mm`. Those with an empty label are left out.
         size: The outline network's (rows, columns).
-        not_heads: Folders or tables of pictures without a head. With them, a batch also trains the checker.
-        phantoms: How many synthetic heads to add, and half as many synthetic trunks to `not_heads`.
+        phantoms: How many synthetic heads to add.
         second_look: Whether to add the edge network's `strip` and its true `offsets`.
         max_zoom_out: How much smaller than usual a picture may be shown, as on a scanner's screen.
         augmentation: "full", or "paper" for rotation, scale, flips and gamma alone.
@@ -35,7 +33,6 @@ class HeadExamples:
         self,
         data: Sequence[Case],
         size: Sequence[int],
-        not_heads: str | Sequence[str] | None = None,
         phantoms: int = 0,
         second_look: bool = False,
         max_zoom_out: float = 3.2,
@@ -55,23 +52,17 @@ class HeadExamples:
         heads += map(random_head, seeds)
         self._count = len(heads)
         self._heads = stack(heads, keep_full=second_look)
-        self._others = stack(list(_non_heads(not_heads, seeds[::2])), keep_full=False) if not_heads else None
 
     def __len__(self) -> int:
         return self._count
 
     def to(self, device: torch.device) -> None:
         self._heads = self._heads.to(device)
-        self._others = self._others.to(device) if self._others else None
 
     def batch(self, indices: Tensor, augment: bool) -> dict[str, Tensor]:
         heads = self._heads.take(indices)
         style = self.augmentation if augment else "none"
-        if self._others and augment:
-            picks = torch.randint(len(self._others.sizes), (max(2, len(indices) // 2),), device=indices.device)
-            batch = mix_scenes(heads, self._others.take(picks), self.size, self.max_zoom_out)
-        else:
-            batch = stage_scenes(heads, self.size, self.max_zoom_out, style)
+        batch = stage_scenes(heads, self.size, self.max_zoom_out, style)
         if self.second_look and augment:
             batch |= edge_strips(self._heads.take(indices.repeat(_STRIPS_PER_HEAD)), *_STRIP_SHAPE)
         return batch
@@ -79,13 +70,3 @@ class HeadExamples:
 
 def _read(case: Case) -> Labelled:
     return fitted_with_ellipse(*read_case(case))
-
-
-def _non_heads(sources: str | Sequence[str], phantom_seeds: Sequence[int]) -> Iterator[Labelled]:
-    paths = [path for source in ([sources] if isinstance(sources, str) else sources) for path in files_of_split(source)]
-    if not paths:
-        raise CalipersError(f"not_heads names no images: {sources}")
-    for path in paths:
-        yield _read({"image": path})
-    for seed in phantom_seeds:
-        yield head_phantom(random_ellipse(seed, 400, 560), 400, 560, seed, skull=False), None
