@@ -149,7 +149,7 @@ def _label_of(task: Task, site: Code) -> Label | None:
     """The segment that is that structure, or else the last of those that are part of it, as a vessel's wall is."""
     labels = [label for label in task.segments if label.code == site]
     labels += [label for label in reversed(task.segments) if label.region == site]
-    return next(iter(labels), task.segments[0] if site == task.site else None)
+    return next(iter(labels), task.segments[0] if len(task.segments) == 1 and site == task.site else None)
 
 
 def _group(
