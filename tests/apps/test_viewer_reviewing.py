@@ -126,6 +126,27 @@ def test_edits_outlast_the_server_and_the_page(reviewing, tmp_path):
     assert rows(tmp_path)["a.png"]["decision"] == ""
 
 
+def test_each_picture_of_a_fetal_exam_has_its_own_tool(reviewing, tmp_path):
+    shutil.copytree(sample_folder("fetal-biometry") / "visit_1", tmp_path / "in", dirs_exist_ok=True)
+    viewer = reviewing("fetal-biometry")
+    names = {row["plane"].partition("_")[0]: name for name, row in rows(tmp_path).items()}
+    femur = calipers.measure("fetal-femur", tmp_path / "in" / names["femur"])
+    start, end = femur.ends_px
+    assert viewer.choose(names["femur"]).text("tools").split() == ["Drag", "Draw", "Click"]
+    assert undoes_and_redoes(viewer, lambda: viewer.stroke(end, end + 0.1 * (end - start)))
+    assert (shown_mm := viewer.number(r"FL ([\d.]+)")) == pytest.approx(1.1 * femur.fl_mm, abs=0.3)
+    viewer.key("a").choose(names["head"])
+    viewer.page.select_option("#choices select", "head_cerebellar")
+    assert "cerebellar" in viewer.settle().text("summary")
+    assert "AC" in viewer.key("2", "w").stroke((150, 200), (400, 220)).text("summary") and not viewer.text("choices")
+    viewer.key("Control+z", "a")
+
+    assert rows(tmp_path)[names["head"]]["plane"] == "head_cerebellar"
+    with (tmp_path / "out/exams.csv").open(newline="", encoding="utf-8") as file:
+        (exam,) = csv.DictReader(file)
+    assert (float(exam["fl_mm"]), exam["decision"]) == (pytest.approx(shown_mm, abs=0.051), "2 corrected")
+
+
 def test_a_clips_contours_and_beats_are_changed(reviewing, tmp_path):
     path = shutil.copy(sample_folder("left-ventricle") / "synthetic_heart_4ch.dcm", tmp_path / "in/clip.dcm")
     frames, expected = read_image(path).pixels, calipers.measure("left-ventricle", path)

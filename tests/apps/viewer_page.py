@@ -95,8 +95,8 @@ class Viewer:
             self.settle()
         return self
 
-    def choose(self, name, among="cases"):
-        self.page.locator(f"#{among} button", has_text=name).first.click()
+    def choose(self, name):
+        self.page.locator("#cases button span:first-child", has_text=name).first.click()
         return self.settle()
 
     def listed(self):

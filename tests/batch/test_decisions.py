@@ -13,6 +13,7 @@ from calipers.batch.review import Review
 from calipers.datasets.cases import labelled_cases, read_labelled
 from calipers.errors import CalipersError
 from calipers.images import read_image
+from calipers.tasks import get_task
 
 OPTIONS = "--spacing", "0.3", "--exam-per-folder", "--save", "mask,overlay,report"
 
@@ -99,6 +100,8 @@ def test_the_reviewed_cases_can_be_trained_on_from_anywhere(out, monkeypatch):
     np.testing.assert_array_equal(mask[0], oval(300))
     assert (image.path.name, image.calibration.spacing_mm) == ("a.png", (0.3, 0.3))
     assert accepted["image"].endswith("c.png") and accepted["patient"] != corrected["patient"]
+    with pytest.raises(CalipersError, match="labels for fetal-head, not for fetal-abdomen"):
+        labelled_cases(get_task("fetal-abdomen"), out)
 
 
 def test_a_replaced_or_withdrawn_mask_is_kept(out):

@@ -280,7 +280,7 @@ def _reviewed_row(plan: Plan, job: Job, outcome: Outcome) -> dict[str, object]:
         image = os.path.relpath(image, plan.out.resolve())
     given_mm = map(str, outcome.spacing_mm or ()) if job.spacing_mm is not None else ()
     spacing = dict(zip(("spacing_x_mm", "spacing_y_mm"), given_mm, strict=False))
-    return {**outcome.row, "image": image, "label": outcome.main_file("mask"), **spacing}
+    return {**outcome.row, "task": plan.task.name, "image": image, "label": outcome.main_file("mask"), **spacing}
 
 
 def _note_unused_masks(summary: Summary, names: Sequence[str]) -> None:

@@ -59,7 +59,7 @@ def find_cases(task: Task, source: str | Path) -> list[Case]:
     if not source.exists():
         raise CalipersError(f"{source} does not exist")
     if is_reviewed_table(reviewed := source / REVIEWED_NAME if source.is_dir() else source):
-        return read_reviewed(reviewed)
+        return read_reviewed(reviewed, task.name)
     manifest = source if source.is_file() else table_in(source, MANIFEST_NAME)
     folder = manifest.parent if manifest else source
     if manifest:
