@@ -48,6 +48,25 @@ def test_a_fetal_exam_names_its_subject_its_pictures_and_the_age_behind_its_cent
     assert group["images"] == ["1.2.3.1", "1.2.3.2"]
 
 
+def test_a_whole_fetal_exam_has_each_structure_on_its_own_picture_and_a_weight(root, tmp_path):
+    visit = root / "sample_data/fetal-biometry/visit_1"
+    (row,) = measured("fetal-biometry", visit, tmp_path, save="seg,sr")
+    groups = {group["Finding Site"]: group for group in report_groups(report_of(row, tmp_path))}
+    weight = groups["121026"]["11727-5"]
+    assert (weight, weight.modifiers["Measurement Method"]) == ((float(row["efw_g"]), "g"), "11746-5")
+    for name, code, column in (
+        ("IM0003", "11984-2", "hc_mm"),
+        ("IM0001", "11979-2", "ac_mm"),
+        ("IM0004", "11963-6", "fl_mm"),
+    ):
+        seg, report = (pydicom.dcmread(tmp_path / kind / f"{name}.dcm") for kind in ("seg", "sr"))
+        (own,) = report_groups(report)
+        group, segment = groups[own["Finding Site"]], seg.SegmentSequence[own["Referenced Segment"][1] - 1]
+        assert group[code] == own[code] == weight.inferred_from[code] == (float(row[column]), "mm")
+        assert group["images"] == [pydicom.dcmread(visit / f"{name}.dcm").SOPInstanceUID]
+        assert segment.SegmentedPropertyTypeCodeSequence[0].CodeValue == own["Finding Site"]
+
+
 def test_the_same_result_keeps_its_uid_and_an_outdated_report_goes(root, tmp_path):
     visit, out = heads(root, tmp_path / "visit"), tmp_path / "out"
 

@@ -5,14 +5,18 @@ from contextlib import suppress
 
 import dicom_readers
 import numpy as np
+import pydicom
 import pytest
 from archived import head, project_on, still
 from dicom_readers import report_groups, stacked, validator_errors
 from stand_ins import StandIn
 
+import calipers
 from calipers.apps.pacs import web_archive
 from calipers.apps.pacs.archive import ArchiveError
 from calipers.cli import main
+from calipers.core.annotation import mask_or_empty
+from calipers.images import read_image
 
 pytestmark = pytest.mark.skipif(bool(dicom_readers.MISSING), reason=str(dicom_readers.MISSING))
 
@@ -87,6 +91,20 @@ def test_a_studys_exam_is_reported_once_it_has_two_labels(project, archive):
     assert (validator_errors(*exams()), submit(project, SECOND, head(31))["stored"]) == ([], [])
     assert withdraw(project, FIRST) == ["withdrawal", "exam"]
     assert predecessor(exams()[1]) == exams()[0].SOPInstanceUID
+
+
+def test_a_fetal_exams_weight_in_the_archive_is_that_of_measure(archive, root, tmp_path):
+    paths = sorted((root / "sample_data/fetal-biometry/visit_1").iterdir())
+    archive.add(*paths)
+    project = project_on(archive.url, tmp_path / "workspace", "fetal-biometry")
+    for path in paths:
+        result = calipers.measure("fetal-biometry", path)
+        submit(project, pydicom.dcmread(path).SOPInstanceUID, mask_or_empty(result, read_image(path)))
+    latest = [each for each in archive.find("SR") if " exam" in each.SeriesDescription][-1]
+    (fetus,) = (group for group in report_groups(latest) if group["Finding Site"] == "121026")
+    (expected,) = calipers.measure_exams("fetal-biometry", paths).exams
+    assert fetus["11727-5"][0] == pytest.approx(expected.efw_g, rel=0.01)
+    assert fetus["125012"].inferred_from["18185-9"] == (expected.age_days, "d")
 
 
 def test_a_result_that_measure_saved_shows_once_it_is_in_the_archive(archive, root, tmp_path):
