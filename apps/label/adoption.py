@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import bdtrc, stdtrit
 
 _CONFIDENCE = 0.95
 _LEAST_GAIN = 0.002
+_FEWEST_SIGNS = 5  # that can pass a sign test at that confidence
 # Before any patient is seen, equally good weights are taken to differ by this much on one, in Dice or as a share of
 # what the old weights fall short by. That belief counts for as many patients as it has degrees of freedom.
 _USUAL_SPREAD, _USUAL_SPREAD_SHARE, _ITS_FREEDOM = 0.01, 0.2, 4
@@ -26,9 +27,42 @@ class Comparison(NamedTuple):
     def is_gain(self) -> bool:
         return self.after - self.before > self.needed
 
+    @property
+    def is_loss(self) -> bool:
+        return self.before - self.after > self.needed
+
     def __str__(self) -> str:
         scores = f"Dice on {self.patients} held-out patient(s) was {self.before:.4f} before and {self.after:.4f} after"
         return f"{scores}; a gain counts from {self.needed:.4f}"
+
+
+class Refusals(NamedTuple):
+    """Of the rejected images, how many the old weights outlined, and how many of those the new ones decline.
+
+    Attributes:
+        spoilt: How many images the new weights get wrong and the old did not: outlined though rejected, or the reverse.
+    """
+
+    outlined: int
+    mended: int
+    spoilt: int
+
+    @property
+    def is_gain(self) -> bool:
+        """A sign test: chance alone would put each on either side."""
+        return not self.spoilt and self.mended > 0 and bdtrc(self.mended - 1, self.outlined, 0.5) < 1 - _CONFIDENCE
+
+    def __str__(self) -> str:
+        mended = f"{self.mended} of the {self.outlined} rejected image(s) that were outlined are declined"
+        too_few = " (it takes five to count)" if self.outlined < _FEWEST_SIGNS else ""
+        return f"{mended}{too_few}, and {self.spoilt} other(s) went wrong"
+
+
+def count_refusals(before: Sequence[float], after: Sequence[float], rejected: Sequence[bool]) -> Refusals:
+    """From each case's Dice, which is 0 where a rejected image is outlined, or an outlined one is missed."""
+    was_wrong, is_wrong = np.equal(before, 0), np.equal(after, 0)
+    outlined = was_wrong & np.array(rejected)
+    return Refusals(int(outlined.sum()), int((outlined & ~is_wrong).sum()), int((is_wrong & ~was_wrong).sum()))
 
 
 def compare(before: Sequence[float], after: Sequence[float], patients: Sequence[str]) -> Comparison:

@@ -84,7 +84,7 @@ def add_click(
 ) -> Clicks:
     """Change a mask that a person has worked on. By default a click on the label is an outside one.
 
-    A click that is said to be outside, in the middle of an ellipse, removes it.
+    A click that is said to be outside, in the middle of a shape, removes it.
 
     Returns:
         The `earlier` clicks with this one.
@@ -231,6 +231,10 @@ def _click_on_shape(
     image, frame, point = prediction.image, int(voxel[2]), voxel[None, :2]
     handles = shape.handles(image, (mask[frame] == label).view(np.uint8))
     if handles is not None and shape.kind == "ends":
+        from_middle = np.linalg.norm(handles.mean(axis=0) - point) / np.linalg.norm(handles[1] - handles[0])
+        if may_remove and not inside and 2 * from_middle < MIDDLE_RADII:
+            mask[frame] = 0
+            return
         handles[np.linalg.norm(handles - point, axis=1).argmin()] = point
     elif handles is not None and (radii := ellipse_by_handles(handles).relative_radii(point)) < ELSEWHERE_RADII:
         if radii < MIDDLE_RADII and not inside:

@@ -14,7 +14,7 @@ from filelock import FileLock
 from monailabel.interfaces.tasks.train import TrainTask
 from pydantic import BaseModel, Field
 
-from calipers.apps.label.adoption import compare
+from calipers.apps.label.adoption import compare, count_refusals
 from calipers.apps.label.holdout import check_enough, held_out_patients
 from calipers.apps.store.labels import LabelStore
 from calipers.apps.store.model_versions import ModelVersions
@@ -43,6 +43,20 @@ class TrainOptions(BaseModel):
     action: str = Field(default="train", max_length=300, pattern=f"^(train|{ROLL_BACK}( from .+)?)$")
     max_epochs: int | None = Field(default=None, ge=1, le=100_000)
     max_minutes: float | None = Field(default=None, gt=0, le=10_000)
+
+
+def _judged(
+    cases: Sequence[Mapping[str, Any]], before: Sequence[float], after: Sequence[float]
+) -> tuple[bool, str, dict[str, float]]:
+    """Whether to adopt, why, and the figures. Outlines and refusals are judged apart, since one is all or nothing."""
+    outlined = [
+        (old, new, case["patient"]) for case, old, new in zip(cases, before, after, strict=True) if not case["rejected"]
+    ]
+    scores = compare(*zip(*outlined, strict=True))
+    refusals = count_refusals(before, after, [case["rejected"] for case in cases])
+    is_better = scores.is_gain or (refusals.is_gain and not scores.is_loss)
+    evidence = f"{scores}. {refusals}" if refusals.outlined or refusals.spoilt else str(scores)
+    return is_better, evidence, {"dice_before": scores.before, "dice_after": scores.after, "gain_needed": scores.needed}
 
 
 class Retraining(TrainTask):
@@ -114,12 +128,13 @@ class Retraining(TrainTask):
         held_out_patients([case for case in cases if not case["rejected"]], self._studies.folder, record)
         held_out = held_out_patients(cases, self._studies.folder, record)
         cases = [case | {"split": "val" if case["patient"] in held_out else "train"} for case in cases]
-        judges = [case for case in cases if case["split"] == "val"]
+        judges = [case for case in cases if case["split"] == "val" and not case["rejected"]]
+        scored = judges + [case for case in cases if case["rejected"]]
         incumbent, defaults = self._served.model(), self.config()
-        before = self._dice(incumbent, judges)
+        before = self._dice(incumbent, scored)
         self._record(
-            best_metric=float(np.mean(before)),
-            train_cases=len(cases) - len(judges),
+            best_metric=float(np.mean(before[: len(judges)])),
+            train_cases=sum(case["split"] == "train" for case in cases),
             held_out_cases=len(judges),
             rejections=sum(case["rejected"] for case in cases),
         )
@@ -130,16 +145,15 @@ class Retraining(TrainTask):
         epochs, minutes = options.max_epochs or defaults["max_epochs"], options.max_minutes or defaults["max_minutes"]
         progress = partial(self._show_progress, epochs)
         train_bundle(incumbent.bundle, cases, candidate, _RECIPE, epochs=epochs, minutes=minutes, on_progress=progress)
-        after = self._dice(Model(self._task, Bundle.read(candidate)), judges)
-        scores = compare(before, after, [case["patient"] for case in judges])
-        figures = {"dice_before": scores.before, "dice_after": scores.after, "gain_needed": scores.needed}
-        if scores.is_gain:
+        after = self._dice(Model(self._task, Bundle.read(candidate)), scored)
+        is_better, evidence, figures = _judged(scored, before, after)
+        if is_better:
             candidate.rename(version)
             self._served.adopt(version)
-            message = f"adopted {version.name}. {scores}. It is in {version}"
-            self.conclude(message, adopted=True, best_metric=scores.after, **figures)
+            message = f"adopted {version.name}. {evidence}. It is in {version}"
+            self.conclude(message, adopted=True, best_metric=figures["dice_after"], **figures)
         else:
-            self.conclude(f"the new weights are not clearly better, so the model is unchanged. {scores}", **figures)
+            self.conclude(f"the new weights are not clearly better, so the model is unchanged. {evidence}", **figures)
 
     def _snapshot(self, folder: Path) -> list[dict[str, Any]]:
         """The labelled cases, with copies of their labels that later submissions cannot change."""

@@ -14,6 +14,7 @@ import numpy as np
 import pydicom
 import pytest
 
+from calipers.apps.label import retraining
 from calipers.apps.label.project import Project
 from calipers.apps.store.workspace import NotFoundError, ReplacedError
 from calipers.cli import main
@@ -297,6 +298,25 @@ def test_a_label_is_credited_to_the_weights_that_drew_it_after_a_restart_with_ot
         ("fetal_head_v1", "rolled back"),
         ("", ""),
     ]
+
+
+def test_a_rejection_reaches_training(tmp_path, monkeypatch):
+    for number in range(4):
+        write(tmp_path / f"{number}.png", number)
+    project, given = start(tmp_path), {}
+    for case, radius in zip(project.studies.cases(), (20, 21, 22, 0), strict=True):
+        project.submit(case, "final", circle(radius), "annotator1", None)
+
+    def note_the_cases(bundle, cases, *arguments, **options):
+        given.update({Path(case["image"]).name: (case["split"], read_mask(case["label"]).any()) for case in cases})
+        raise CalipersError("that is enough")
+
+    monkeypatch.setattr(retraining, "train_bundle", note_the_cases)
+    monkeypatch.setattr(os, "nice", lambda increment: None, raising=False)
+    with pytest.raises(SystemExit, match="that is enough"):
+        project.trainers["fetal_head"]({})
+    assert given["3.png"] == ("train", False)
+    assert sorted(given.values()) == [("train", False), ("train", True), ("train", True), ("val", True)]
 
 
 def test_a_script_must_open_a_replaced_image_again(project, tmp_path):
