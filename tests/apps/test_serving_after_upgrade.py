@@ -16,6 +16,7 @@ import pydicom
 import pytest
 import SimpleITK
 from label_server import running, voxels
+from old_bundles import add_checker
 
 from calipers.tasks import get_task
 
@@ -26,9 +27,11 @@ MODELS = "studies/.calipers/fetal-head/models"
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored").resolve()
     shutil.unpack_archive(Path(__file__).with_name("stored_by_539f9e0.zip"), folder)
-    shutil.copytree(
-        get_task("fetal-head").bundle().folder / "models", folder / MODELS / "fetal_head/fetal_head_v1/models"
-    )
+    adopted = folder / MODELS / "fetal_head/fetal_head_v1"
+    shutil.copytree(get_task("fetal-head").bundle().folder / "models", adopted / "models")
+    config = json.loads((adopted / "configs/inference.json").read_text())
+    add_checker(adopted, config["pipeline"], logit=5.0)
+    (adopted / "configs/inference.json").write_text(json.dumps(config))
     return folder
 
 

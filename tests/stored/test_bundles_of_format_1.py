@@ -1,20 +1,17 @@
 """Bundles that 0.2.0 wrote, with the weights that it shipped. Their figures here are the ones that it gave."""
 
 import csv
-import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-import torch
 from monai.bundle import run as monai_run
+from old_bundles import add_checker
 
 import calipers
 from calipers.bundles.bundle import SHIPPED_FOLDER, find_bundle
-from calipers.bundles.weights import read_weights
 from calipers.cli import main
-from calipers.networks.head import HeadChecker
 from calipers.samples import sample_folder
 
 HEAD = sample_folder("fetal-head") / "synthetic_head_20_weeks.dcm"
@@ -47,16 +44,6 @@ def old(tmp_path):
         return tmp_path / name
 
     return bundle
-
-
-def add_checker(folder, pipeline, logit):
-    """Their weights held a checker, for which one that always gives `logit` stands in."""
-    checker, path = HeadChecker(), folder / "models/model.pt"
-    checker.logit.weight.data.zero_()
-    checker.logit.bias.data.fill_(logit)
-    torch.save(read_weights(path) | checker.state_dict(prefix="checker."), path)
-    if "int8_with_weights" in pipeline["networks"]["outline"]:
-        pipeline["networks"]["outline"]["int8_with_weights"] = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
 def contents(folder):
