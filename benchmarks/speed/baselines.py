@@ -32,7 +32,7 @@ def stock_network(task_name):
 
     from calipers.bundles.weights import load_network
 
-    if task_name == "fetal-head":
+    if task_name.startswith("fetal-"):
         return BasicUNetPlusPlus(2, 1, 1, features=(32, 64, 128, 256, 512, 32)), (1, 224, 288)
     if task_name == "left-ventricle":
         return DynUNet(2, 1, 4, [3] * 7, [1] + [2] * 6, [2] * 6, filters=[32, 64, 128, 256, 512, 512, 512]), (

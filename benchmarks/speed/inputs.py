@@ -13,6 +13,8 @@ from calipers.images import find_inputs
 from calipers.images.dicom_writing import write_mr_series, write_ultrasound
 from calipers.phantoms import neck_scanner
 from calipers.phantoms.carotid_wall import neck_phantom
+from calipers.phantoms.fetal_abdomen import random_abdomen
+from calipers.phantoms.fetal_femur import random_femur
 from calipers.phantoms.fetal_head import random_head
 from calipers.phantoms.left_ventricle import Scanner, beating_clip, on_screen
 
@@ -49,11 +51,11 @@ def repeated_folder(folder, files, count):
     return folder
 
 
-def fetal_head(work, seed, real_heads):
+def fetal_head(work, seed, real_heads, draw=random_head):
     pictures, dicoms = work / "pictures", work / "dicoms"
     pictures.mkdir(parents=True)
     for index in range(_DISTINCT_HEADS):
-        pixels = random_head(seed + index, 540, 800)[0]
+        pixels = draw(seed + index, 540, 800)[0]
         cv2.imwrite(str(pictures / f"{index}.png"), pixels, (cv2.IMWRITE_PNG_COMPRESSION, 6))
         write_ultrasound(dicoms / f"{index}.dcm", pixels, HEAD_SPACING_MM)
 
@@ -63,6 +65,14 @@ def fetal_head(work, seed, real_heads):
     one, ten, hundred, thousand, cohort = (repeated(real_heads or pictures, 10**power, "PNG") for power in range(5))
     spacing = "--spacing", str(HEAD_SPACING_MM)
     return Inputs((hundred, thousand), (ten, hundred), repeated(dicoms, 500, "DICOM"), (one, cohort), spacing)
+
+
+def fetal_abdomen(work, seed, real_heads):
+    return fetal_head(work, seed, None, random_abdomen)
+
+
+def fetal_femur(work, seed, real_heads):
+    return fetal_head(work, seed, None, random_femur)
 
 
 def left_ventricle(work, seed, real_heads):
