@@ -19,7 +19,7 @@ from calipers.images import Image, read_image
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
-from calipers.training.fetal_planes.marks import cheapen, draw_calipers, draw_ellipse, draw_menu
+from calipers.training.fetal.marks import cheapen, draw_calipers, draw_ellipse, draw_menu
 from calipers.transforms.ellipse import Ellipse
 
 SIZES = {"fetal-abdomen": "ac", "fetal-femur": "fl"}

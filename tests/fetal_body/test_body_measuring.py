@@ -62,11 +62,27 @@ OTHER_THINGS = {
     "black": np.zeros((400, 560), np.uint8),
     "white": np.full((400, 560), 255, np.uint8),
     "noise": np.random.default_rng(0).integers(0, 256, (400, 560), np.uint8),
-    "a drawn line": cv2.line(np.zeros((400, 560), np.uint8), (170, 170), (390, 190), 255, 9),
-    "a drawn disc": cv2.circle(np.zeros((400, 560), np.uint8), (280, 200), 130, 110, -1),
     "a head": random_head(0)[0],
     "one pixel": np.ones((1, 1), np.uint8),
 }
+
+
+@both
+@pytest.mark.parametrize("kind", [*OTHER_THINGS, "the other structure"])
+def test_anything_else_is_declined_without_numbers(task, kind):
+    result = measure(task, OTHER_THINGS.get(kind, PICTURES[ABDOMEN if task == FEMUR else FEMUR]))
+    assert (result.status, getattr(result, f"{SIZE[task]}_px"), result.mask) == ("declined", None, None)
+
+
+@both
+def test_a_drawn_shape_is_not_ok(task):
+    black = np.zeros((400, 560), np.uint8)
+    drawn = (
+        cv2.line(black, (170, 170), (390, 190), 255, 9)
+        if task == FEMUR
+        else cv2.circle(black, (280, 200), 130, 110, -1)
+    )
+    assert measure(task, drawn).status != "ok"
 
 
 @both

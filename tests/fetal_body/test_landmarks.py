@@ -8,7 +8,7 @@ from calipers import CalipersError
 from calipers.datasets.cases import read_case
 from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
-from calipers.tasks.fetal_abdomen.cases import ellipse_of_diameters
+from calipers.tasks.fetal_abdomen.cases import ellipse_of_diameters, has_stray_landmark
 
 HEADER = "image,patient,split,plane,pixel_size_mm,a1_x,a1_y,a2_x,a2_y,b1_x,b1_y,b2_x,b2_y"
 ROWS = [
@@ -66,6 +66,11 @@ def test_a_table_as_a_european_spreadsheet_saves_it_gives_the_same_ends(table):
 def test_wrong_landmarks_are_refused(table, row, message):
     with pytest.raises(CalipersError, match=message):
         label("fetal-abdomen", table([HEADER, row]))
+
+
+def test_a_point_that_was_put_in_the_middle_is_a_stray_one():
+    assert not has_stray_landmark({"landmarks": [[50, 100], [250, 100], [160, 20], [145, 180]]})
+    assert has_stray_landmark({"landmarks": [[50, 100], [250, 100], [150, 20], [230, 100]]})
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -13,6 +13,7 @@ from calipers.images import Image
 from calipers.transforms.ellipse import Ellipse
 
 _MIN_CROSSING_DEGREES = 30
+_MAX_MIDDLES_APART = 0.25  # of a diameter
 
 
 def read_case(case: Case) -> tuple[Image, Ellipse | None]:
@@ -23,6 +24,15 @@ def read_case(case: Case) -> tuple[Image, Ellipse | None]:
         image = read_case_image(case)
         square = np.reshape(landmarks_in(case, image), (2, 2, 2)) * image.pixel_shape
         return image, ellipse_of_diameters(square).scaled(1 / np.array(image.pixel_shape))
+
+
+def has_stray_landmark(case: Case) -> bool:
+    """Whether a case's two diameters are so far from halving each other that a point must be misplaced."""
+    if "landmarks" not in case:
+        return False
+    diameters = np.reshape(case["landmarks"], (2, 2, 2))
+    apart = np.hypot(*(diameters[0] - diameters[1]).mean(axis=0))
+    return bool(apart > _MAX_MIDDLES_APART * np.hypot(*(diameters[:, 1] - diameters[:, 0]).T).mean())
 
 
 def ellipse_of_diameters(diameters: np.ndarray) -> Ellipse:

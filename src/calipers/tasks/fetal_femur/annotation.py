@@ -95,7 +95,7 @@ def bar_dice(image: Image, predicted: np.ndarray, reference: np.ndarray) -> floa
     for bar, mask in zip(bars, (predicted, reference), strict=True):
         for frame in np.flatnonzero(mask.any(axis=(1, 2))):
             if (ends := ends_of_label(mask[frame])) is not None:
-                bar[frame] = bar_mask(ends, *mask.shape[1:], _COMPARED_HALF_WIDTH)
+                bar[frame] = bar_mask(ends, mask.shape[1], mask.shape[2], _COMPARED_HALF_WIDTH)
     return label_dice(*bars)
 
 

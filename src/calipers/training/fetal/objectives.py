@@ -52,7 +52,8 @@ class FemurObjective(_TwoLooks):
         nn.init.constant_(self.network.outline.head.bias, -3.0)  # a bar covers little of a picture
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.outline_loss(batch) + _ends_loss(*self.network.ends.votes(batch["view"]), batch["ends"])
+        logits, places = self.network.ends.votes(batch["view"])
+        return self.outline_loss(batch) + _ends_loss(logits, places, batch["ends"])
 
 
 def _ends_loss(logits: Tensor, places: Tensor, ends: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calipers.phantoms.fetal_head import random_ellipse
-from calipers.training.fetal_planes.marks import narrow_fan
+from calipers.training.fetal.marks import narrow_fan
 from calipers.transforms.ellipse import Ellipse
 
 _SHAPE = (240, 320)

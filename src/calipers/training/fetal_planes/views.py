@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from calipers.training.fetal_planes.marks import cheapen, draw_calipers, draw_ellipse, draw_menu, narrow_fan
+from calipers.training.fetal.marks import cheapen, draw_calipers, draw_ellipse, draw_menu, narrow_fan
 from calipers.transforms.ellipse import Ellipse
 from calipers.transforms.fetal_planes import HEAD_PLANES, KINDS, head_view
 from calipers.transforms.windows import Window
