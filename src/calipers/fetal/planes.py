@@ -53,16 +53,18 @@ def kind_beliefs(picture: Raster, classifier: Networks, around: Ellipse | None =
     )
 
 
-def clearest_of_kind(kind: str, image: Image, model: Model, attempt: Callable[[int], Attempt | None]) -> Result:
+def clearest_of_kind(kind: str, image: Image, model: Model, attempt: Callable[[int, Raster], Attempt | None]) -> Result:
     """`clearest`, among the frames that the classifier believes to show an "abdomen" or a "femur".
 
-    The model's `judge` has `decline_below` and `review_below`, and its result has KIND_probability.
+    `attempt` takes a frame's number and its prepared still. The model's `judge` has `decline_below` and
+    `review_below`, and its result has KIND_probability.
     """
     limits, beliefs = model.settings.judge, []
 
     def checked(frame: int) -> Attempt | None:
-        beliefs.append(belief := kind_beliefs(model.prepare(still_of(image, frame)), model.parts[PART])[kind])
-        if belief < limits.decline_below or (found := attempt(frame)) is None:
+        picture = model.prepare(still_of(image, frame))
+        beliefs.append(belief := kind_beliefs(picture, model.parts[PART])[kind])
+        if belief < limits.decline_below or (found := attempt(frame, picture)) is None:
             return None
         unsure = [f"this may not be a fetal {kind}"] if belief < limits.review_below else []
         return Attempt(_believed(found.result, kind, belief), [*unsure, *found.doubts], found.error)

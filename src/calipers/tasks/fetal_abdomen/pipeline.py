@@ -1,5 +1,7 @@
 """Outline, measure and check a fetal abdomen."""
 
+from functools import partial
+
 from calipers.core.result import Result
 from calipers.core.task import Pipeline
 from calipers.ellipses.finding import Outline, find_ellipse, on_input
@@ -12,21 +14,26 @@ from calipers.tasks.fetal_abdomen.checks import doubts_about
 from calipers.tasks.fetal_abdomen.measuring import doubts_about_shape, measure_ellipse
 from calipers.tasks.fetal_abdomen.settings import Settings
 from calipers.transforms.head_monai import FitEllipsed
+from calipers.transforms.raster import Raster
 
 
 def run(image: Image, model: Model) -> Result:
-    return clearest_of_kind("abdomen", image, model, lambda frame: _attempt(image, frame, model))
+    return clearest_of_kind("abdomen", image, model, partial(_attempt, image, model))
 
 
 def find_abdomen(image: Image, frame: int, model: Model) -> Outline | None:
     """The most abdomen-like ellipse in one frame, in the image's pixels, whatever its plane."""
-    picture = model.prepare(still_of(image, frame))
+    return abdomen_in(model.prepare(still_of(image, frame)), model)
+
+
+def abdomen_in(picture: Raster, model: Model) -> Outline | None:
+    """`find_abdomen` of a still that is prepared already."""
     outline = find_ellipse(picture, model)
     return outline and outline._replace(ellipse=on_input(outline.ellipse, picture))
 
 
-def _attempt(image: Image, frame: int, model: Model) -> Attempt | None:
-    outline = find_abdomen(image, frame, model)
+def _attempt(image: Image, model: Model, frame: int, picture: Raster) -> Attempt | None:
+    outline = abdomen_in(picture, model)
     if outline is None:
         return None
     result = measure_ellipse(image, outline.ellipse, frame, uncertainty=outline.uncertainty)

@@ -30,7 +30,11 @@ class Candidate(NamedTuple):
 
 def find_femur(image: Image, frame: int, model: Model) -> Candidate | None:
     """The most femur-like bone in one frame, in the image's pixels, whatever its plane."""
-    picture = model.prepare(still_of(image, frame))
+    return femur_in(model.prepare(still_of(image, frame)), model)
+
+
+def femur_in(picture: Raster, model: Model) -> Candidate | None:
+    """`find_femur` of a still that is prepared already."""
     rough = _locate(picture, model)
     if rough is None or length_of(rough) < _MIN_LENGTH_PX:
         return None
