@@ -62,7 +62,7 @@ def test_fine_tuning_on_masks_learns_a_new_convention(task, column, tmp_path):
     data = write_masks(tmp_path, task, 4, scale=0.88)
     cv2.imwrite(f"{data}/9.png", np.zeros(SHAPE, np.uint8))
     cv2.imwrite(f"{data}/9_mask.png", np.zeros(SHAPE, np.uint8))  # a person's "it is not here"
-    settings = {"epochs": 30, "learning_rate": 0.001, "val_fraction": 0, "train#dataset#looks": 1}
+    settings = {"epochs": 36, "learning_rate": 0.0015, "val_fraction": 0, "train#dataset#looks": 2}
     train_bundle(get_task(task).bundle(), data, tmp_path / "tuned", overrides=settings | {"saver#with_graphs": False})
     picture, _, size_px = landmarked(task, 50)
     result = calipers.measure(task, picture, model=tmp_path / "tuned", device="cpu:0")
