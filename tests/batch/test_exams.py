@@ -332,3 +332,11 @@ def test_the_growth_chart_joins_the_visits_of_one_pregnancy(second, table, is_jo
     page = Path("out/report.html").read_text()
     assert ('class="line" stroke="#8250df"' in page) == ("Lines join a patient" in page) == is_joined
     assert "QQ778899" not in page
+
+
+def test_an_exam_s_row_does_not_depend_on_what_is_saved():
+    dicom("in/1.dcm", 1)
+    dicom("in/2.dcm", 1, source=LARGE_HEAD)
+    plain, saved = (run("--save", kind, table="exam,file,age\nv,in,20\n")[2] for kind in ("none", "json"))
+    assert plain == saved
+    assert (plain[0]["status"], plain[0]["hc_mm"]) == ("review", "")

@@ -110,7 +110,7 @@ class Exams:
             facts, doubts = self._facts(group, outcomes)
             for file in outcomes if is_first_pass else ():
                 self._exams_of.setdefault(file, []).append((group.name, facts))
-            files = [self._file(member, outcomes.get(member.file)) for member in group.members]
+            files = [self._file(member, outcomes.get(member.file), facts) for member in group.members]
             exam = Exam(group.name, files, **facts)
             yield group, exam, self.rule.measure(exam).doubted(*doubts)
 
@@ -130,13 +130,19 @@ class Exams:
         unapplied = self.unapplied(job)
         if not unapplied or not outcome.measured:
             return replace(outcome, row=row)
-        result = restored(self._task, outcome)
-        for name, value in unapplied.items():
-            result = self._appliers[name](result, value)
-        verdict = [] if result.decision else ["status", "reason"]  # a person's stands, and the exam has the doubt
-        return replace(outcome, row=row | result.values([*verdict, *self._task.columns]), headline=result.headline())
+        result = self._with_facts(outcome, unapplied)
+        cells = result.values(["status", "reason", *self._task.columns])
+        return replace(outcome, row=row | cells, headline=result.headline())
 
-    def _file(self, member: Member, outcome: Outcome | None) -> ExamFile:
+    def _with_facts(self, outcome: Outcome, facts: Mapping[str, Any]) -> Result:
+        """The result as it would be had it been measured with them. A person's verdict stands."""
+        result = before = restored(self._task, outcome)
+        for name, apply in self._appliers.items():
+            if name in facts and before.measured:
+                result = apply(result, facts[name])
+        return replace(result, status=before.status, reason=before.reason) if before.decision else result
+
+    def _file(self, member: Member, outcome: Outcome | None, facts: Mapping[str, Any]) -> ExamFile:
         if outcome is None:
             result = self._task.result(status="error", reason=member.fault, file=member.file)
             return ExamFile(result, view=member.view, phase=member.phase)
@@ -144,7 +150,7 @@ class Exams:
         if self.rule.name_view:
             with suppress(CalipersError):  # a header may name a view that the task does not measure
                 view = self.rule.name_view(view)
-        return ExamFile(restored(self._task, outcome), outcome.exam_record, view, member.phase)
+        return ExamFile(self._with_facts(outcome, facts), outcome.exam_record, view, member.phase)
 
     def _facts(self, group: Group, outcomes: Mapping[str, Outcome]) -> tuple[dict[str, Any], list[str]]:
         known = {name: group.stated[name] for name in self.rule.facts if name in group.stated}

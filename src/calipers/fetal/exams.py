@@ -10,7 +10,7 @@ import numpy as np
 
 from calipers.core.exam import Exam, ExamFile, ExamRule, reasons_of
 from calipers.core.gestation import in_weeks
-from calipers.fetal.growth import CHARTS, at_age
+from calipers.fetal.growth import CHARTS, at_age, is_sound
 
 
 def size_headline(name: str, size_mm: float | None, centile: float | None, age_days: float | None) -> str:
@@ -46,7 +46,7 @@ class MedianSizes:
         if not sized:
             reason = reasons_of(measured) or "no picture has a pixel size, so there are no millimetres"
             return self.result(age_days=exam.age_days, calibration=measured[0].result.calibration).doubted(reason)
-        used = [file for file in sized if file.result.status == "ok"] or sized
+        used = [file for file in sized if is_sound(file.result)] or sized
         disagreement = self._disagreement(sized)
         if self._spread(used) > self.max_spread:
             return self.result(age_days=exam.age_days).doubted(disagreement)

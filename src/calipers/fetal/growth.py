@@ -15,6 +15,7 @@ from calipers.core.gestation import in_weeks
 from calipers.core.result import Result
 
 MAX_Z_SCORE = 4.0
+_ADVICE = "check the age, the pixel size and the outline"
 
 Scored = TypeVar("Scored", bound=Result)
 
@@ -154,4 +155,9 @@ def at_age(result: Scored, age_days: float) -> Scored:
         misfits.append(chart.misfit(size, age_days))
     scored = replace(result, **{name: value for name, value in figures.items() if name in declared})  # type: ignore[arg-type]
     named = ", and ".join([*filter(None, misfits)][:3])
-    return scored.doubted(named and f"{named}: check the age, the pixel size and the outline")
+    return scored.doubted(named and f"{named}: {_ADVICE}")
+
+
+def is_sound(result: Result) -> bool:
+    """Whether a measured picture passed its own checks. A size that misfits the age may mean a wrong age instead."""
+    return result.status == "ok" or all(reason.endswith(_ADVICE) for reason in result.reason.split("; "))

@@ -9,7 +9,7 @@ import numpy as np
 
 from calipers.core.exam import Exam, ExamFile, ExamRule, reasons_of
 from calipers.fetal import estimates
-from calipers.fetal.growth import CHARTS, at_age
+from calipers.fetal.growth import CHARTS, at_age, is_sound
 from calipers.tasks.fetal_biometry.exam_result import BiometryExam
 from calipers.tasks.fetal_biometry.structures import THALAMIC
 
@@ -71,7 +71,7 @@ def _choose(kind: str, files: Sequence[ExamFile]) -> _Choice:
     if kind == "head" and best.result.plane != THALAMIC:
         doubts.append(f"no sound picture shows the thalamic plane, so HC is from {best.name}, a {best.result.plane}")
     # Its peers are as sound as it is, and in a plane where the size is the same. Others need only be of one fetus.
-    peers = [file for file in sized if file.result.status == best.result.status and _plane_rank(file) <= 1]
+    peers = [file for file in sized if is_sound(file.result) == is_sound(best.result) and _plane_rank(file) <= 1]
     peers_gap, peers_doubt = _gap([best, *peers], column)
     whole_gap, whole_doubt = _gap(sized, column)
     if peers_gap > structure.review_gap:
@@ -86,7 +86,7 @@ def _rank(file: ExamFile) -> tuple[Any, ...]:
     result = file.result
     is_persons = bool(result.decision) or result.outline_source == "corrected"
     unsureness = -(result.plane_probability or 1) if result.kind == "head" else result.uncertainty or 0
-    return result.status != "ok", _plane_rank(file), not is_persons, unsureness, file.name
+    return not is_sound(result), _plane_rank(file), not is_persons, unsureness, file.name
 
 
 def _plane_rank(file: ExamFile) -> int:
