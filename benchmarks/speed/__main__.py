@@ -22,12 +22,14 @@ from viewer import time_viewer
 
 from calipers.machine import core_count
 from calipers.outputs.saving import known_kinds
-from calipers.tasks import get_task, task_names
+from calipers.tasks import get_task
 
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "apps"))
 
 PARTS = ("interfaces", "outputs", "training", "viewer")
 TRAINING_MINUTES = 0.15
+
+TASKS = ("carotid-wall", "fetal-head", "left-ventricle")  # those that have inputs and a stock network
 
 
 def apart(function, *arguments):
@@ -99,7 +101,7 @@ def time_training(task, inputs, stock_seconds, work):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--task", action="append", choices=task_names())
+    parser.add_argument("--task", action="append", choices=TASKS)
     parser.add_argument("--only", action="append", choices=PARTS)
     parser.add_argument("--heads", type=Path, metavar="FOLDER")
     parser.add_argument("--seed", type=int, default=91_000)
@@ -107,7 +109,7 @@ def main():
     parts = set(arguments.only or PARTS)
     import_seconds = statistics.median(interfaces.run_python("-c", "import monai")[0].seconds for _ in range(3))
     print(f"{core_count()} cores; `import monai` takes {import_seconds:.1f} s")
-    for task in map(get_task, arguments.task or task_names()) if parts - {"viewer"} else ():
+    for task in map(get_task, arguments.task or TASKS) if parts - {"viewer"} else ():
         with tempfile.TemporaryDirectory() as temporary:
             work = Path(temporary)
             inputs = apart(write_inputs, task.name, work / "inputs", arguments.seed, arguments.heads)

@@ -60,7 +60,7 @@ def test_another_hospital_s_heads_agree_with_their_landmarks(real_data):
     missed = np.abs(ratios / np.median(ratios) - 1) > 0.05
     assert missed.sum() <= 3
     assert "ok" not in np.array(statuses)[missed]
-    assert statuses.count("declined") <= 1
+    assert "declined" not in statuses
     assert statuses.count("review") <= 0.1 * len(statuses)
 
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calipers.fetal.planes import NETWORK
+from calipers.fetal.planes import kind_logits
 from calipers.runtime.inferer import Inferer
 from calipers.runtime.networks import Predict
-from calipers.transforms.fetal_planes import KIND_LOGITS
 from calipers.transforms.raster import Raster
 from calipers.transforms.windows import Window
 
@@ -26,7 +25,5 @@ class PlaneInferer(Inferer):
     def infer(self, image: Raster, predict: Predict) -> Raster:
         frame_shape, shape = image.values.shape[2:], (self.spatial_size[1], self.spatial_size[0])
         whole = Window.whole(frame_shape, shape)
-        logits = np.stack(
-            [predict(NETWORK, pyramid.window(whole)[None, None])[0][0, KIND_LOGITS] for pyramid in image.pyramids]
-        )
+        logits = np.stack([kind_logits(pyramid, whole, predict) for pyramid in image.pyramids])
         return image.with_values(logits[..., None, None], Window(np.eye(2, 3), frame_shape).resized((1, 1)))

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 
 from calipers.core.task import Pipeline
-from calipers.fetal.planes import head_plane_beliefs
+from calipers.fetal.planes import head_plane_beliefs, sharing_looks
 from calipers.images import Image
 from calipers.runtime.frames import frames_to_try, still_of
 from calipers.runtime.model import Model
@@ -22,6 +22,7 @@ Beliefs = Mapping[str, float]
 _NONE_OF_THEM = "this is not a fetal head, abdomen or femur"
 
 
+@sharing_looks()
 def run(image: Image, model: Model) -> BiometryResult:
     """A clip is of the structure that most of its frames show, and that structure's model chooses the frame."""
     limits = model.settings.judge
@@ -32,7 +33,9 @@ def run(image: Image, model: Model) -> BiometryResult:
     if kind == "head" or head_belief > limits.try_head_above:
         head = model.routes["head"].measure(image)
         if head.status == "ok" or (head.measured and kind == "head"):
-            return _as_head(head, pictures[head.frame or 0], model)
+            return _as_head(
+                head, pictures.get(frame := head.frame or 0) or model.prepare(still_of(image, frame)), model
+            )
         if kind == "head":
             kind, belief = "other", 1 - (head.head_probability or 0)
     if kind == "other":

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from calipers.ellipses.finding import find_ellipse, on_input
-from calipers.fetal.planes import PART, check_head, kind_beliefs
+from calipers.fetal.planes import PART, SURROUNDING_RADII, check_head, kind_beliefs
 from calipers.images import Image
 from calipers.runtime.frames import still_of
 from calipers.runtime.model import Model
@@ -47,7 +47,7 @@ def find_head(image: Image, frame: int, model: Model) -> Candidate | None:
         return None
     belief, covered = check_head(picture, outline.ellipse, model.parts[PART])
     if limits.decline_below <= belief < limits.second_opinion_below:
-        belief = _together(belief, kind_beliefs(picture, model.parts[PART], around=outline.ellipse)["head"])
+        belief = _with_wider_view(belief, picture, outline.ellipse, model)
     if "checker" in model.bundle.pipeline.get("networks", {}):
         belief = min(belief, _own_belief(picture, outline.ellipse, model))
     rival = _rival(picture, outline.ellipse, model) if belief >= limits.decline_below else None
@@ -55,9 +55,12 @@ def find_head(image: Image, frame: int, model: Model) -> Candidate | None:
     return Candidate(on_input(outline.ellipse, picture), belief, covered, second, outline.misfit, outline.uncertainty)
 
 
-def _together(near: float, whole: float) -> float:
-    """The belief from two views, whose odds multiply. Around a heart or a coin, the whole picture tells most."""
-    return near * whole / max(near * whole + (1 - near) * (1 - whole), 1e-9)
+def _with_wider_view(belief: float, picture: Raster, ellipse: Ellipse, model: Model) -> float:
+    """The two views' odds multiply. A wider view that is not the whole picture can only lower the belief."""
+    wide = kind_beliefs(picture, model.parts[PART], around=ellipse)["head"]
+    if 2 * SURROUNDING_RADII * ellipse.radius < min(picture.values.shape[2:]):
+        wide = min(wide, 0.5)
+    return belief * wide / max(belief * wide + (1 - belief) * (1 - wide), 1e-9)
 
 
 def _own_belief(picture: Raster, ellipse: Ellipse, model: Model) -> float:
