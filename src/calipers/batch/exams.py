@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -46,9 +46,9 @@ class Grouping(NamedTuple):
         options = {name: value for name, value in given.items() if name not in task.exam_appliers}
         return cls(read_exam_table(table, task.exam_rule, inputs), given, options)
 
-    def known_of_files(self, task: Task, save: Collection[str]) -> Callable[[str], Known | None]:
-        """Gives what is known of a file's exam, if any saved file would show it."""
-        if not task.exam_appliers or set(save) <= {"mask"}:
+    def known_of_files(self, task: Task) -> Callable[[str], Known | None]:
+        """Gives what is known of a file's exam, if any of that could complete its result."""
+        if not task.exam_appliers:
             return lambda file: None
         known: dict[str, Known | None] = {}
         for group in self.groups or ():

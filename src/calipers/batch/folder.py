@@ -13,7 +13,7 @@ from calipers.batch.corrections import History
 from calipers.batch.decisions import Decision
 from calipers.batch.dispatch import Done
 from calipers.batch.fingerprints import file_fingerprint, mask_file_fingerprint
-from calipers.batch.jobs import Job, Outcome, Plan
+from calipers.batch.jobs import Job, Outcome, Plan, digest
 from calipers.batch.journal import STARTING_AFRESH, Journal
 from calipers.errors import CalipersError
 from calipers.images.names import folded
@@ -130,6 +130,8 @@ def swept(plan: Plan, journal: Journal) -> Iterator[None]:
 
 
 def _same_result(job: Job, key: str, earlier: Outcome | None) -> bool:
+    if earlier and earlier.known and earlier.known != digest(job.known):
+        return False
     return earlier is not None and key == job.key and job.corrections == earlier.corrections
 
 

@@ -86,7 +86,7 @@ class Job(NamedTuple):
         key: Changes with anything that could change its result, but for corrections.
         spacing_mm: A pixel size in place of the file's own.
         fault: Why it cannot be measured, where that is known beforehand.
-        known: Of its exam, where the saved files should show the figures that follow from that.
+        known: Of its exam. It is used only where saved files would show the figures that follow from it.
         killed_worker: Whether it did in an earlier run.
         corrections: The fingerprints of the masks under its name that Calipers did not write, by their paths.
         label: What an annotator submitted for it in its studies folder. It stands in for the model's outline.
@@ -123,6 +123,7 @@ class Outcome:
         corrections: The fingerprints of the person's masks that were measured, by their paths.
         failures: A sentence for each kind that could not be written.
         spacing_mm: The pixel size that was used.
+        known: The digest of its job's, if the result was completed with that.
         header: With `exam_record`, what its exam needs of its DICOM header and of its result.
     """
 
@@ -136,6 +137,7 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
     spacing_mm: Sequence[float] | None = None
     killed_worker: bool = False
+    known: str = ""
     header: Mapping[str, Any] = field(default_factory=dict)
     exam_record: Mapping[str, Any] = field(default_factory=dict)
 
@@ -202,9 +204,10 @@ def read_input(plan: Plan, job: Job) -> Image:
 def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
     """Read, measure and save one input. Only a fault of the output's disk is raised, since it fails every job."""
     task, path = plan.task, plan.working_folder / job.file
+    shows_facts = bool(task.exam_appliers and plan.save - {"mask"})
     try:
         image = read_input(plan, job)
-        if job.known and (facts := facts_of_file(task.exam_appliers, job.known, image.study)):
+        if shows_facts and job.known and (facts := facts_of_file(task.exam_appliers, job.known, image.study)):
             plan = replace(plan, options={**plan.options, **facts})
         history = History(input_fingerprint(path, image), job.history.model_mask)
         result, used = _result(plan, model, job, image, history.input)
@@ -227,6 +230,7 @@ def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
         failures=failures,
         spacing_mm=result.spacing_mm,
         header=header_facts(image.study),
+        known=digest(job.known) if shows_facts else "",
         exam_record=task.exam_rule.file(result).record,
     )
 

@@ -178,7 +178,7 @@ class Review:
 
     def _measure(self, stem: str, journal: Journal) -> None:
         earlier = self._jobs[stem]
-        known = self._grouping.known_of_files(self.task, self.plan.save)(earlier.file)
+        known = self._grouping.known_of_files(self.task)(earlier.file)
         job = run.job_of(
             self.plan, Path(earlier.file), stem, earlier.spacing_mm, earlier.fault, self._label(stem), known
         )

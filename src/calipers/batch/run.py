@@ -185,7 +185,7 @@ def _jobs(
     grouping: Grouping,
 ) -> list[Job]:
     jobs, labels = [], submitted_labels(plan.task, stems)
-    known_of = grouping.known_of_files(plan.task, plan.save)
+    known_of = grouping.known_of_files(plan.task)
     for path, stem in stems.items():
         spacing_mm, fault = given_mm, ""
         try:
@@ -206,7 +206,7 @@ def job_of(
     known: Known | None,
 ) -> Job:
     stamps = input_stamps(path)
-    key = digest(plan.key, str(path), stem, stamps, spacing_mm and (spacing_mm, plan.has_spacing_table), fault, known)
+    key = digest(plan.key, str(path), stem, stamps, spacing_mm and (spacing_mm, plan.has_spacing_table), fault)
     if label:
         key = digest(key, label.checksum, label.record._replace(image=None))
     return Job(str(path), stem, key, sum(stamp[0] for stamp in stamps), spacing_mm, fault, known, label=label)

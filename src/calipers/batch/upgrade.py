@@ -22,6 +22,8 @@ from calipers.images.names import safe_name
 KEPT_MASKS = "masks-0.2.0"
 _TASKS_BY_COLUMN = {"hc_mm": "fetal-head", "ef_percent": "left-ventricle"}
 _DRIFT, _VIDEO_DRIFT = 0.01, 0.1  # that version decoded video with another library
+# That version's head weights, and today's, which are the same without their checker.
+_SAME_OUTLINES = {"0e86281234cd": "cbc03c93f7b1", "ed4710db4328": "7c5ddd89fafe", "644e7e38b378": "198781518bd9"}
 
 
 def task_of(row: Mapping[str, Any]) -> str:
@@ -69,11 +71,13 @@ def retire_mask(out: Path, name: str, result: Result) -> None:
 
 def is_of_another_picture(row: Mapping[str, Any], image: Image, result: Result) -> bool:
     """Whether the same weights gave other figures then than now, among those that no pixel size can change."""
-    if row["weights"] != result.weights:
+    has_new_checker = _SAME_OUTLINES.get(row["weights"]) == result.weights
+    if row["weights"] != result.weights and not has_new_checker:
         return False
     if (row["status"] in MEASURED) != result.measured:
-        return True
+        return not (has_new_checker and result.measured)
     unitless = [name for name, declared in result.measurements().items() if not declared.unit.needs_calibration]
+    unitless = [name for name in unitless if not (has_new_checker and name == "head_probability")]
     pairs = [(row.get(name), value) for name, value in result.values(unitless).items() if isinstance(value, float)]
     drift = _VIDEO_DRIFT if image.format == "video" else _DRIFT
     return any(then is not None and not math.isclose(then, now, rel_tol=drift, abs_tol=0.1) for then, now in pairs)
