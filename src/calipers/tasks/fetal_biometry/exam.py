@@ -67,9 +67,9 @@ def _choose(kind: str, files: Sequence[ExamFile]) -> _Choice:
         unsized = reasons_of(measured) or f"no picture of the {kind} has a pixel size"
         return _Choice(None, [f"there is no {name}: {unsized if measured else f'no {kind} was found'}"])
     best = min(sized, key=_rank)
-    doubts = [reasons_of([best])]
+    doubts = [] if is_sound(best.result) else [reasons_of([best])]
     if kind == "head" and best.result.plane != THALAMIC:
-        doubts.append(f"no sound picture shows the thalamic plane, so HC is from {best.name}, a {best.result.plane}")
+        doubts.append(f"no sound picture shows the thalamic plane, so HC is from {best.name} ({best.result.plane})")
     # Its peers are as sound as it is, and in a plane where the size is the same. Others need only be of one fetus.
     peers = [file for file in sized if is_sound(file.result) == is_sound(best.result) and _plane_rank(file) <= 1]
     peers_gap, peers_doubt = _gap([best, *peers], column)
