@@ -13,7 +13,9 @@ from calipers.networks.ventricle import peak_positions
 from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip
 from calipers.tasks.cases import cases_for
 from calipers.tasks.left_ventricle.cases import read_case
+from calipers.training.augment import pixel_grid
 from calipers.training.left_ventricle.examples import VentricleExamples
+from calipers.training.left_ventricle.hiding import share_of_border
 from calipers.training.left_ventricle.objectives import PartialLabelLoss
 from calipers.transforms.ventricle_keypoints import close_window, keypoints_from_mask
 
@@ -99,6 +101,36 @@ def test_labels_that_were_not_drawn_are_not_taught_as_absent():
     labels[0, 0, :4], logits[0, 1, :4], logits[0, 2, 4:] = 1, 20, 20
     assert PartialLabelLoss()(logits, labels, torch.tensor([[1.0, 0, 0]])) < 1e-3
     assert PartialLabelLoss()(logits, labels, torch.ones(1, 3)) > 1
+
+
+def test_the_phases_of_a_view_come_in_pairs(examples):
+    torch.manual_seed(0)
+    batch = examples.batch(torch.tensor([0, 3, 4, 5]), True)
+    assert [(case["view"], case["phase"]) for case in examples.data[:4:3]] == [("2CH", "ED"), ("4CH", "ES")]
+    assert batch["paired"].tolist() == [True, True]
+    views = batch["findings"][:4, 0]
+    assert ((views == torch.tensor([0, 1, 0, 1])) | views.isnan()).all()
+
+
+def test_phantoms_alone_do_not_teach_the_views(folder):
+    cases = [{**case, "view": ""} for case in cases_for("left-ventricle", folder)[:2]]
+    findings = VentricleExamples(cases, 64, (64, 64), synthetic=2).batch(torch.arange(2), True)["findings"]
+    assert findings[:, 0].isnan().all()
+    assert findings[:3, 1:].isfinite().all()
+
+
+def test_an_empty_label_teaches_that_there_is_no_heart(folder, tmp_path):
+    heart = cases_for("left-ventricle", folder)[0]
+    cv2.imwrite(str(tmp_path / "empty.png"), np.zeros(SCANNER.shape, np.uint8))
+    examples = VentricleExamples([heart, {**heart, "label": str(tmp_path / "empty.png")}], 64, (64, 64))
+    assert examples.batch(torch.arange(len(examples)), True)["close_drawn"][:, 0].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("beyond", "share"), [(0, 1 / 2), (0.5, 1 / 3), (1.1, 0)])
+def test_the_share_of_a_circle_that_an_edge_hides(beyond, share):
+    x, y = pixel_grid(100, 100, torch.device("cpu"))
+    disc = (x**2 + y**2 < 40**2).float()
+    assert share_of_border((y > 40 * beyond).float(), disc).item() == pytest.approx(share, abs=0.015)
 
 
 def test_a_second_peak_does_not_move_a_keypoint():

@@ -56,13 +56,15 @@ class VentricleExamples:
         self.variety, self.restyled = variety, restyled
         read = with_progress(map_in_order(case_pictures, data, min(core_count(), 4)), "reading", len(data))
         owned = [(case, picture) for case, pictures in zip(data, read, strict=True) for picture in pictures]
-        hearts = [picture for _, picture in owned]
+        hearts = [picture for _, picture in owned if picture.is_heart]
+        rejected = [picture for _, picture in owned if not picture.is_heart]
         if data and not hearts:
             raise CalipersError("no mask has a cavity (label 1), so there is nothing to train on")
         random = np.random.default_rng(0)
         phantoms = phantom_pictures(synthetic, random)
         paths = [path for source in not_hearts for path in files_of_split(source)]
         others = negative_pictures(paths, hearts, synthetic, random)
+        others += rejected * (1 + len(others) // max(len(rejected), 1))  # so that the decoys do not drown them
         self._counts = len(hearts), len(phantoms), len(others)
         pictures = [*hearts, *phantoms, *others]
         self._layers = torch.from_numpy(np.array([picture.layers for picture in pictures]))
@@ -71,7 +73,9 @@ class VentricleExamples:
         # Phantoms alone must not teach the views.
         beliefs = _FOUR_CHAMBERS if len({heart.view for heart in hearts} - {""}) > 1 else {}
         self._four_chambers = torch.tensor([beliefs.get(picture.view, torch.nan) for picture in pictures])
-        self._other_phase = torch.tensor(_other_phases([case for case, _ in owned]), dtype=torch.long)
+        self._other_phase = torch.tensor(
+            _other_phases([case for case, picture in owned if picture.is_heart]), dtype=torch.long
+        )
 
     def __len__(self) -> int:
         return self._counts[0]

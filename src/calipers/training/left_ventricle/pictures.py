@@ -37,10 +37,19 @@ class Picture(NamedTuple):
     keypoints: np.ndarray
     view: str = ""
 
+    @property
+    def is_heart(self) -> bool:
+        return bool(self.layers[CAVITY].any())
+
 
 def case_pictures(case: Case) -> list[Picture]:
-    """One picture for each frame on which the cavity is outlined."""
+    """One picture for each frame on which the cavity is outlined. An empty label says that there is no such heart."""
     image, masks = read_case(case)
+    if not masks.any():
+        frame = to_uint8(image.pixels)[len(masks) // 2]
+        return [
+            _unlabelled(Window.whole(frame.shape, _CANVAS, image.pixel_shape).sample(frame), np.random.default_rng(0))
+        ]
     pixel_size = image.calibration.spacing_mm or (1.0, 1.0)
     frames, view = zip(to_uint8(image.pixels), masks, strict=True), case.get("view", "")
     return [picture for frame, mask in frames if mask.any() and (picture := _labelled(frame, mask, view, pixel_size))]
