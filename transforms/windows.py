@@ -54,9 +54,8 @@ class Window(NamedTuple):
 
     def resized(self, shape: tuple[int, ...]) -> Window:
         """The same window with another number of pixels."""
-        ratio = np.array(self.shape[::-1]) / shape[::-1]
-        corner = np.full(2, -0.5)
-        return self.through(self.matrix[:, :2] * ratio, shape, corner, self.to_frame(corner))
+        down, across = self.shape[0] / shape[0], self.shape[1] / shape[1]
+        return Window(self.matrix @ [[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]], shape)
 
     def mirrored(self) -> Window:
         """The same window, left for right."""
@@ -83,7 +82,8 @@ class Window(NamedTuple):
     def sample(self, frame: np.ndarray) -> np.ndarray:
         """The window's pixels, black outside the frame. Shrinking averages, so that speckle does not alias."""
         rows, columns = self.shape
-        factor = int(np.clip(np.ceil(np.hypot(*self.matrix[:, :2]).max() / 1.6), 1, 6))
+        step_px = max(map(math.hypot, *self.matrix[:, :2].tolist()))
+        factor = min(max(math.ceil(step_px / 1.6), 1), 6)
         fine = self.resized((rows * factor, columns * factor))
         pixels = cv2.warpAffine(frame, fine.matrix, fine.shape[::-1], flags=_LINEAR)
         return pixels if factor == 1 else cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)

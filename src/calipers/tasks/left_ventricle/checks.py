@@ -14,6 +14,9 @@ from calipers.transforms.predictions import sigmoid
 from calipers.transforms.raster import Raster
 from calipers.transforms.ventricle_keypoints import long_axis
 
+# A network that does not know that the picture has ended draws a wall about this far inside it.
+_AT_EDGE_SHARE_OF_LENGTH = 0.03
+
 
 def cavity_probability(logits: np.ndarray) -> np.ndarray:
     """From one frame's (labels, rows, columns)."""
@@ -42,7 +45,9 @@ def shape_faults(outline: CavityOutline, cavity: Cavity, frame_shape: Sequence[i
         yield "the cavity's proportions are not those of an apical view"
     if cv2.contourArea(contour) < limits.min_solidity * cv2.contourArea(cv2.convexHull(contour)):
         yield "the outline is ragged"
-    if ((contour < 0) | (contour > np.array(frame_shape[::-1]) - 1)).any(axis=1).mean() > limits.max_outside_share:
+    length_px = np.linalg.norm(long_axis(outline.keypoints))
+    to_edge_px = np.minimum(contour, np.array(frame_shape[::-1]) - 1 - contour).min(axis=1)
+    if (to_edge_px < _AT_EDGE_SHARE_OF_LENGTH * length_px).mean() > limits.max_outside_share:
         yield "the ventricle runs off the image"
-    if np.linalg.norm(long_axis(outline.keypoints)) < limits.min_length_px:
+    if length_px < limits.min_length_px:
         yield "the ventricle is too few pixels long to measure well"

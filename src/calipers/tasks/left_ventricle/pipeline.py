@@ -64,6 +64,8 @@ def run(image: Image, model: Model, beats: GivenBeats | None = None) -> Result:
     doubts = [doubt for frame in measured for doubt in _doubts(result, prediction, frame, limits)]
     mean_confidence = float(np.mean([confidence(prediction, frame) for frame in measured]))
     view = _view(Findings(*np.median(prediction.meta["findings"][found], axis=0)), limits) if is_apical else None
+    if beats is None and Findings(*prediction.meta["findings"][measured].max(axis=0)).cut_off > limits.withhold_cut_off:
+        result = result.outlines_alone()
     return replace(result, view=view, confidence=mean_confidence, prediction=prediction).doubted(*doubts)
 
 

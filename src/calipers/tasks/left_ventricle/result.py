@@ -160,6 +160,11 @@ class VentricleResult(HeartFigures):
         for chambers in self.phases.values() if self.calibrated else ():
             yield "length_mm", chambers.cavity.length
 
+    def outlines_alone(self) -> VentricleResult:
+        """Without the figures, which would be guesses."""
+        left_out: dict[str, Any] = dict.fromkeys(self.measurements().keys() - {"view", "confidence"})
+        return replace(self, beats=(), phases={}, **left_out)
+
     def taken_at(self, name: str) -> np.ndarray | None:
         frame = {"edv_ml": self.ed_frame, "esv_ml": self.es_frame, "area_mm2": 0, "area_px": 0}.get(name)
         outline = None if frame is None else self.outlines[frame]
@@ -207,6 +212,6 @@ class VentricleResult(HeartFigures):
         if self.area_px is not None:
             return f"{', '.join([f'area {self.area_px:.0f} px', f'length {self.length_px:.0f} px', *view])} {still}"
         if self.ef_percent is None:
-            return "no EF"
+            return "no EF" if len(self.outlines) != 1 else "no figures"
         beats = "1 beat" if self.beat_count == 1 else f"{self.beat_count} beats"
         return ", ".join([*self.ejection_words(), beats, *view, *self.further_words()])

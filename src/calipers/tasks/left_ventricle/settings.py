@@ -13,6 +13,7 @@ class Limits(NamedTuple):
         decline_misfit: With `max_misfit`, how far the keypoints lie from the outline's own, as a share of its length.
         decline_confidence: With `min_confidence`, the Dice that the network expects of itself.
         max_hidden: The belief that the ventricle is cut off, or that a wall is shadowed.
+        withhold_cut_off: The belief that it is cut off from which there are no figures.
         min_view: The belief in a view from which it is named.
     """
 
@@ -28,6 +29,7 @@ class Limits(NamedTuple):
     max_outside_share: float
     min_length_px: float
     max_hidden: float = 0.5
+    withhold_cut_off: float = 0.95
     min_view: float = 0.7
 
 
