@@ -23,6 +23,7 @@ from calipers.transforms.raster import Raster
 
 _NO_HEART = "no left ventricle in an apical view was found"
 _OTHER_VIEW = "this may not be an apical view of a heart"
+_CUT_OFF = "part of the ventricle is cut off"
 _FRAMES_SAMPLED, _FRAMES_INSPECTED = 9, 4
 
 
@@ -70,12 +71,14 @@ def run(image: Image, model: Model, beats: GivenBeats | None = None) -> Result:
 
 
 def describe(image: Image, model: Model, result: VentricleResult) -> Result:
-    """Name the view of a ventricle that a person has outlined."""
+    """Name the view of a ventricle that a person has outlined. One that is plainly cut off is a guess, whoever drew it."""
     found = [frame for frame, outline in enumerate(result.outlines) if outline]
     frames = found[:: -(-len(found) // _FRAMES_INSPECTED)]
     keypoints = np.median([outline.keypoints for outline in result.outlines if outline], axis=0)
     findings = model.inferer.inspect(to_uint8(image.pixels[frames]), keypoints, image.pixel_shape, model.predict)
-    return replace(result, view=_view(findings, model.settings.judge))
+    limits = model.settings.judge
+    result = replace(result, view=_view(findings, limits))
+    return result.doubted(_CUT_OFF) if findings.cut_off > limits.withhold_cut_off else result
 
 
 def _view(findings: Findings, limits: Limits) -> str | None:
@@ -101,7 +104,7 @@ def _doubts(result: VentricleResult, prediction: Raster, frame: int, limits: Lim
         yield _OTHER_VIEW
     findings = Findings(*prediction.meta["findings"][frame])
     if findings.cut_off > limits.max_hidden:
-        yield "part of the ventricle is cut off"
+        yield _CUT_OFF
     if findings.shadowed > limits.max_hidden:
         yield "a shadow hides one of the walls"
     if keypoint_misfit(outline, prediction, frame) > limits.max_misfit:
