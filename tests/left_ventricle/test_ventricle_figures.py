@@ -99,8 +99,9 @@ def test_a_cavity_alone_has_no_atrium_and_no_mass():
 
 
 @pytest.mark.parametrize("edge", ["picture", "sector"])
-def test_an_atrium_that_is_cut_off_has_no_volume(edge):
-    mask = heart(84, 24, atrium=(24, 50))
+@pytest.mark.parametrize("turn", [0, 0.25])
+def test_an_atrium_that_is_cut_off_has_no_volume(edge, turn):
+    mask = heart(84, 24, atrium=(24, 50), turn=turn)
     tissue = np.full(mask.shape, 90, np.uint8)
     assert measured(mask, pixels=tissue).la_volume_ml == pytest.approx(half_spheroid_ml(50, 24), rel=0.02)
     mask[285:], tissue[285:] = 0, 0

@@ -109,6 +109,17 @@ def test_a_still_has_a_volume_and_no_fraction(frames):
     assert (result.length_mm, result.volume_ml) == pytest.approx((84, Heart().volume_ml), rel=0.05)
 
 
+def test_a_ventricle_without_its_base_has_no_figures(frames):
+    result = measure(frames[:, :125], spacing_mm=0.7)
+    assert (result.ef_percent, result.edv_ml, result.status != "ok") == (None, None, True)
+
+
+def test_a_wall_in_shadow_is_for_review(frames):
+    shadowed = frames[3].copy()
+    shadowed[50:, 165:205] //= 12
+    assert "shadow" in measure(shadowed).reason
+
+
 def test_unequal_pixels_measure_the_same(frames):
     result = measure(frames[3].repeat(2, axis=0), spacing_mm=(0.7, 0.35))
     assert result.volume_ml == pytest.approx(Heart().volume_ml, rel=0.05)
@@ -215,7 +226,7 @@ def test_the_samples_from_the_command_line_and_from_monai(root, tmp_path):
     rows = rows_of(ours / "results.csv")
     answers = {row["file"]: row for row in rows_of(samples / "answers.csv")}
     (exam,) = rows_of(ours / "exams.csv")
-    assert [row["planes"] for row in (*rows, exam)] == ["1", "1", "2"]
+    assert [(row["planes"], row["view"]) for row in (*rows, exam)] == [("1", "2CH"), ("1", "4CH"), ("2", "")]
     for row in (*rows, exam):
         answer = answers[row.get("file", row["exam"]).replace("\\", "/").rpartition("/")[2]]
         assert row["status"] == "ok"

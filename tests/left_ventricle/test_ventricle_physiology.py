@@ -63,6 +63,16 @@ def test_a_slow_heart_cannot_contract_in_a_moment(masks):
     assert "too brief" in measured(masks[:14], Rhythm(55), frame_ms=22).reason
 
 
+def test_a_fast_heart_needs_three_beats(masks):
+    assert measured(masks, frame_ms=25).reason == "at 120 a minute the beats may differ, so give a clip with 3"
+    assert measured(np.concatenate([masks[:22], masks[2:]]), frame_ms=25).status == "ok"
+
+
+def test_a_beat_that_ends_in_a_freeze_is_doubted(masks):
+    assert measured(masks[:11]).status == "ok"
+    assert "freezes or breaks off" in measured(masks[np.minimum(np.arange(17), 10)]).reason
+
+
 def test_an_r_wave_vouches_for_a_clip_that_starts_on_it():
     volumes = 120 * (1 - 0.6 * contraction(np.arange(3, 30) / 50))
     (alone,), (vouched,) = (find_strokes(volumes, r_waves=(np.arange(27) == 0) & known) for known in (False, True))
@@ -93,6 +103,7 @@ def test_a_person_sets_the_phases_or_rejects_a_beat(masks):
     assert (kept.status, kept.beat_count, kept.ef_percent) == ("ok", 1, pytest.approx(60, abs=1))
     early = measured(weaker, beats=[[2, 6]])
     assert (early.es_frame, early.ef_percent) == (6, pytest.approx(30, abs=1))
+    assert early.reason == "frames near 2 and 6 would give an EF of 60%; are those ED and ES?"
     both = measured(weaker, beats=[(22, 30), (2, 10), (2, 10)])
     assert (both.beat_count, both.ef_percent) == (2, pytest.approx(45, abs=1.5))
     assert both.ef_high_percent - both.ef_low_percent > 1.5 * (kept.ef_high_percent - kept.ef_low_percent)

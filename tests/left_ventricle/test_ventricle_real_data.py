@@ -1,9 +1,14 @@
 """The default model on public data that is not part of the project."""
 
+import shutil
+from pathlib import Path
+
+import cv2
 import numpy as np
 import pytest
 
 import calipers
+from calipers.core.exam import Exam
 from calipers.core.scores import dice
 from calipers.datasets.manifest import files_of_split
 from calipers.evaluation.scoring import held_out_cases, score_case
@@ -100,3 +105,45 @@ def test_both_official_layouts(real_data, layout, count, spacing_mm):
         measure_mask(listed_image, listed_masks).volume_ml, rel=0.02
     )
     assert measure(image).volume_ml == pytest.approx(measure(listed_image).volume_ml, rel=0.05)
+
+
+@pytest.fixture(scope="module")
+def held_out(real_data):
+    cases, _ = held_out_cases(cases_for("left-ventricle", real_data / "camus"))
+    return [(case["view"], *read_case(case)) for case in cases[::25]]
+
+
+def test_views_are_recognised_at_one_resolution_and_in_a_mirror(held_out):
+    for view, image, _ in held_out:
+        small = cv2.resize(image.pixels[0], (224, 224), interpolation=cv2.INTER_AREA)
+        spacing_mm = np.multiply(image.calibration.spacing_mm, image.pixels.shape[:0:-1]) / 224
+        assert measure(small[:, ::-1], spacing_mm=spacing_mm).view == view
+
+
+@pytest.mark.parametrize("turns", range(4), ids=["base", "left", "apex", "right"])
+def test_a_ventricle_that_the_sector_cuts_is_not_ok(held_out, turns):
+    for _, image, masks in held_out:
+        frame, rows = np.rot90(image.pixels[0], turns).copy(), np.rot90(masks[0] == 1, turns).any(axis=1).nonzero()[0]
+        frame[round(rows[-1] - 0.12 * len(rows)) :] = 0
+        result = measure(np.rot90(frame, -turns), spacing_mm=image.calibration.spacing_mm)
+        assert result.status == "declined" or "cut off" in result.reason
+
+
+def test_a_study_gives_its_biplane_row_with_no_table(real_data, tmp_path):
+    clips = [real_data / "camus" / "clips" / f"patient0005_{view}.nii.gz" for view in ("4CH", "2CH")]
+    others = [
+        real_data / "echo_clips" / "rv-dilation_psax-d-sign.mp4",
+        real_data / "camus/train/patient0005_4CH_ED.jpg",
+    ]
+    for name, path in zip("abcd", [*clips, *others], strict=True):
+        shutil.copy(path, tmp_path / f"{name}{''.join(path.suffixes)}")
+    files, (exam,) = calipers.measure_exams("left-ventricle", tmp_path, exam_per_folder=True)
+    assert [file.view for file in files] == ["4CH", "2CH", None, "4CH"]
+    assert (exam.status, exam.planes, [Path(file).name for file in exam.files]) == ("ok", 2, ["a.nii.gz", "b.nii.gz"])
+    labelled = []
+    for path, view in zip(clips, ("4CH", "2CH"), strict=True):
+        image = read_image(path)
+        drawn = Model(TASK).measure_mask(image, read_mask(str(path).replace(".nii", "_gt.nii"), image))
+        assert drawn.view == view
+        labelled.append(TASK.exam_rule.file(drawn))
+    assert exam.ef_percent == pytest.approx(TASK.exam_rule.measure(Exam("x", labelled)).ef_percent, abs=5)

@@ -173,6 +173,7 @@ def test_fine_tuning_gives_a_bundle_that_measures(folder, tmp_path, model):
         "left-ventricle", folder / "patient0002_4CH_ED.png", spacing_mm=0.7, model=tmp_path / "tuned"
     )
     assert result.volume_ml == pytest.approx(Heart().volume_ml, rel=0.12)
+    assert result.view == ("4CH" if model == "left_ventricle" else None)
 
 
 def test_evaluation_scores_the_held_out_patient(folder, tmp_path):

@@ -17,12 +17,11 @@ from calipers.transforms.ventricle_keypoints import ATRIUM, CAVITY, MYOCARDIUM, 
 _WALL_SEGMENTS = 20
 # As shares of the cavity's area. Less is a stray mark, or a wall that was drawn only in part.
 _MIN_EPICARDIUM_SHARE, _MIN_ATRIUM_SHARE = 1.15, 0.05
-# The atrium's roof is its far part. Beyond it, by these shares of the ventricle's length, there should be tissue.
-_ROOF_FROM, _BEYOND_ROOF = 0.8, np.linspace(0.04, 0.16, 7)
-_MAX_UNSEEN_ROOF = 0.5
+# Beyond the atrium's far half, by these shares of the ventricle's length, there should be tissue.
+_BEYOND_ROOF = np.linspace(0.03, 0.15, 7)
 _BLACK_LEVEL = 3
-# An ellipsoid whose last disc but one is this wide has lost about a tenth of its volume.
-_BLUNT_SHARE_OF_WIDTH = 0.85
+# An ellipsoid with this much of its border at the edge, as a share of its width, has lost about a tenth of its volume.
+_MAX_UNSEEN_ROOF = 0.9
 
 
 class Chambers(NamedTuple):
@@ -62,8 +61,7 @@ def measure_chambers(outline: CavityOutline, picture: np.ndarray, spacing_mm: Sp
     if (border := outline.border_of(ATRIUM)) is not None:
         keypoints = np.array([_atrial_roof(border * scale, roots.mean(axis=0) * scale) / scale, *roots])
         atrium = measure_contour(border, keypoints, spacing_mm)
-        ends_bluntly = atrium.widths[1] > _BLUNT_SHARE_OF_WIDTH * atrium.widths.max()
-        if ends_bluntly and not _roof_is_seen(border, keypoints, outline, picture):
+        if _unseen_roof(border, keypoints, outline, picture, scale) > _MAX_UNSEEN_ROOF * atrium.widths.max():
             atrium = None
     return Chambers(
         cavity,
@@ -100,13 +98,16 @@ def _atrial_roof(border: np.ndarray, valve: np.ndarray) -> np.ndarray:
     return valve + direction * ((border - valve) @ direction).max() / (direction @ direction)
 
 
-def _roof_is_seen(border: np.ndarray, keypoints: np.ndarray, outline: CavityOutline, picture: np.ndarray) -> bool:
-    """An atrium that runs out of the sector has only black beyond it, and one that runs off the picture has nothing."""
-    points, downward = evenly_spaced(border), -long_axis(keypoints)
-    roof = points[(points - keypoints[0]) @ downward >= (_ROOF_FROM - 1) * (downward @ downward)]
-    beyond = np.rint(roof[:, None] + _BEYOND_ROOF[:, None] * long_axis(outline.keypoints)).astype(int)
+def _unseen_roof(
+    border: np.ndarray, keypoints: np.ndarray, outline: CavityOutline, picture: np.ndarray, scale: np.ndarray
+) -> float:
+    """The length of the atrium's far border that has only black beyond it, or no picture at all."""
+    points, to_valve = evenly_spaced(border), long_axis(keypoints)
+    steps = np.linalg.norm((points - np.roll(points, 1, axis=0)) * scale, axis=1)
+    is_far = (points - keypoints[0]) @ to_valve < 0.5 * (to_valve @ to_valve)
+    beyond = np.rint(points[:, None] + _BEYOND_ROOF[:, None] * long_axis(outline.keypoints)).astype(int)
     last = np.array(picture.shape[::-1]) - 1
     is_seen = ((beyond >= 0) & (beyond <= last)).all(axis=2)
     if picture.max() > _BLACK_LEVEL:  # a drawing that stands for its own picture has no sector
         is_seen &= picture[tuple(beyond.clip(0, last).T[::-1])].T > _BLACK_LEVEL
-    return bool(len(roof) and 1 - is_seen.any(axis=1).mean() <= _MAX_UNSEEN_ROOF)
+    return float(steps[is_far & ~is_seen.any(axis=1)].sum())

@@ -12,8 +12,8 @@ from calipers.tasks.left_ventricle.chambers import Chambers
 from calipers.tasks.left_ventricle.volumes import Cavity, biplane_volume, ejection_columns
 
 MYOCARDIUM_G_PER_ML = 1.05
-# Between two careful outlines of one heart, 95% of EFs differ by less than this, by the number of planes.
-_EF_REACH_POINTS = {1: 15.0, 2: 12.0}
+# By the number of planes: on CAMUS's validation hearts, 95% of the model's EFs are this near to the experts'.
+_EF_REACH_POINTS = {1: 18.0, 2: 15.0}
 
 
 def heart_columns(diastole: Sequence[Chambers], systole: Sequence[Chambers], beat_error: float = 0.0) -> dict[str, Any]:

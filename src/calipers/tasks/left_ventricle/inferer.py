@@ -21,6 +21,7 @@ from calipers.transforms.ventricle_keypoints import CLOSE_LENGTH, close_window, 
 from calipers.transforms.windows import Window
 
 _FRAMES_A_CALL = 4
+_STILL_EXTRA_ROWS = 20
 _SHORTEST_AXIS_PX = 4.0
 _BLANK_DEVIATION = 1 / 255
 
@@ -111,7 +112,8 @@ class TwoLooksInferer(VentricleInferer):
         refined = answer.keypoints[_typical(answer)]
         moved = np.abs(window.from_frame(refined) - window.from_frame(keypoints)).max() / (CLOSE_LENGTH * shape[0])
         if _has_length(refined) and count == 1:
-            window = close_window(refined, pixel_size, shape)
+            # At ES the atrium may be as long as the ventricle, and the widest view sees further down.
+            window = close_window(refined, pixel_size, shape)._replace(shape=(shape[0] + _STILL_EXTRA_ROWS, shape[1]))
             zoomed = [close_window(refined, pixel_size, shape, zoom) for zoom in self.still_zooms]
             answer = _averaged(predict, frames, window, zoomed)
         elif _has_length(refined) and moved > self.reframe_beyond:

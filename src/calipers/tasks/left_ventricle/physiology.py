@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _MAX_APICAL_TRAVEL = 0.16
 _R_WAVE_REACH_MS = 100.0
 _MIN_SHARE_OF_SYSTOLE = 0.5
 _MAX_RATE_RATIO = 1.35
+_FAST_BPM, _FAST_HEART_BEATS = 105, 3
 
 
 def at_r_waves(image: Image) -> np.ndarray:
@@ -61,6 +63,18 @@ def doubts_of_clip(outlines: list[CavityOutline], rate_bpm: float | None, image:
     stated_bpm = image.rhythm.heart_rate_bpm
     if rate_bpm and stated_bpm and max(rate_bpm / stated_bpm, stated_bpm / rate_bpm) > _MAX_RATE_RATIO:
         yield f"the beats come at {rate_bpm:.0f} a minute, but the header says {stated_bpm:.0f}"
+
+
+def doubt_of_count(beat_count: int, strokes: Sequence[Beat], image: Image) -> str:
+    """A fast heart's beats follow the breathing, so that one or two may not be typical."""
+    if beat_count >= _FAST_HEART_BEATS or (times_ms := image.frame_times_ms) is None:
+        return ""
+    spans = [sorted((stroke.ed_frame, stroke.es_frame)) for stroke in strokes]
+    cycles_ms = [times_ms[end] - times_ms[start] for (start, turn), (again, end) in pairwise(spans) if turn == again]
+    rate_bpm = 60_000 / np.median(cycles_ms) if cycles_ms else image.rhythm.heart_rate_bpm
+    if rate_bpm and rate_bpm > _FAST_BPM:
+        return f"at {rate_bpm:.0f} a minute the beats may differ, so give a clip with {_FAST_HEART_BEATS}"
+    return ""
 
 
 def _systole_ms(rate_bpm: float) -> float:

@@ -65,13 +65,14 @@ def run(image: Image, model: Model, beats: GivenBeats | None = None) -> Result:
     doubts = [doubt for frame in measured for doubt in _doubts(result, prediction, frame, limits)]
     mean_confidence = float(np.mean([confidence(prediction, frame) for frame in measured]))
     view = _view(Findings(*np.median(prediction.meta["findings"][found], axis=0)), limits) if is_apical else None
-    if beats is None and Findings(*prediction.meta["findings"][measured].max(axis=0)).cut_off > limits.withhold_cut_off:
+    worst = Findings(*prediction.meta["findings"][measured].max(axis=0))
+    if beats is None and worst.cut_off > limits.withhold_cut_off:
         result = result.outlines_alone()
     return replace(result, view=view, confidence=mean_confidence, prediction=prediction).doubted(*doubts)
 
 
 def describe(image: Image, model: Model, result: VentricleResult) -> Result:
-    """Name the view of a ventricle that a person has outlined. One that is plainly cut off is a guess, whoever drew it."""
+    """Name the view of a person's outline. A ventricle that is plainly cut off is a guess, whoever drew it."""
     found = [frame for frame, outline in enumerate(result.outlines) if outline]
     frames = found[:: -(-len(found) // _FRAMES_INSPECTED)]
     keypoints = np.median([outline.keypoints for outline in result.outlines if outline], axis=0)

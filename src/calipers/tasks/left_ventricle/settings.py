@@ -28,7 +28,7 @@ class Limits(NamedTuple):
     min_solidity: float
     max_outside_share: float
     min_length_px: float
-    max_hidden: float = 0.5
+    max_hidden: float = 0.2
     withhold_cut_off: float = 0.95
     min_view: float = 0.7
 

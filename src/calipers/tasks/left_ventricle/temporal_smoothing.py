@@ -68,7 +68,7 @@ def smoothed(prediction: Raster, agreement: Agreement, motion: WallMotion) -> Ra
     seen = ~np.isnan(agreement.areas)
     areas = agreement.areas[seen & ~motion.is_repeat]
     turns = turning_points(areas**1.5) if len(areas) else []
-    half = min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 2, _MAX_HALF_WINDOW)
+    half = min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 4, _MAX_HALF_WINDOW)
     if half < 2:
         return prediction
     basis = np.vander(np.arange(-half, half + 1.0), 3)
