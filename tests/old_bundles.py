@@ -16,3 +16,9 @@ def add_checker(folder, pipeline, logit):
     torch.save(read_weights(path) | checker.state_dict(prefix="checker."), path)
     if "int8_with_weights" in pipeline["networks"]["outline"]:
         pipeline["networks"]["outline"]["int8_with_weights"] = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+
+
+def remove_inspection(folder):
+    """Their ventricle knew neither its view nor what is hidden."""
+    path = folder / "models/model.pt"
+    torch.save({name: tensor for name, tensor in read_weights(path).items() if ".inspection." not in name}, path)

@@ -37,6 +37,8 @@ def test_unedited_recipes_become_today_s(name, old_bundles):
         if name.startswith("fetal_head"):  # it keeps its own checker
             assert upgraded["network_def"].pop("own_checker")
             assert upgraded["train"]["objective"].pop("checker_from") == "@bundle_root"
+        if name == "left_ventricle":  # it keeps its own network
+            assert expected["network_def"].pop("inspects")
         assert upgraded == expected
     assert old.configs["multi_gpu_train"] == {"distributed": True}
 
