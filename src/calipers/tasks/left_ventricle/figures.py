@@ -54,5 +54,5 @@ def mass_g(views: Sequence[Chambers]) -> float | None:
 
 
 def body_surface_area_m2(height_cm: float, weight_kg: float) -> float:
-    """Mosteller's formula (N Engl J Med 1987;317:1098)."""
+    """Mosteller's formula."""
     return math.sqrt(height_cm * weight_kg / 3600)

@@ -13,7 +13,7 @@ from calipers.tasks.left_ventricle.chambers import Chambers
 from calipers.transforms.cavity_outline import CavityOutline
 from calipers.transforms.ventricle_keypoints import long_axis
 
-# Each of these is passed by about 98% of CAMUS's labelled contractions. Travel is a share of the length at ED.
+# Each of these is passed by at least 98% of CAMUS's labelled contractions. Travel is a share of the length at ED.
 _MIN_ATRIAL_GROWTH = 0.85
 _MIN_MITRAL_TRAVEL, _BRISK_EF_PERCENT = 0.02, 35.0
 _MAX_APICAL_TRAVEL = 0.16
@@ -78,7 +78,7 @@ def doubt_of_count(beat_count: int, strokes: Sequence[Beat], image: Image) -> st
 
 
 def _systole_ms(rate_bpm: float) -> float:
-    """From the Q wave to the aortic valve's closing (Weissler et al., Circulation 1968;37:149)."""
+    """From the Q wave to the aortic valve's closing, by Weissler's regression."""
     return 546 - 2.1 * rate_bpm
 
 
