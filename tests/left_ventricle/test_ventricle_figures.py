@@ -110,6 +110,12 @@ def test_an_atrium_that_is_cut_off_has_no_volume(edge, turn):
     assert (result.status, result.la_volume_ml) == ("ok", None)
 
 
+def test_a_squat_atrium_counts_only_if_there_is_picture_beyond_it():
+    mask = heart(84, 24, atrium=(24, 30))
+    assert measured(mask).la_volume_ml == pytest.approx(half_spheroid_ml(30, 24), rel=0.02)
+    assert measured(mask[:302]).la_volume_ml is None
+
+
 def test_an_impossible_fraction_takes_its_interval_along():
     result = measured([heart(84, 26), heart(83, 25.9)])
     assert (result.status, result.ef_percent, result.ef_low_percent) == ("review", None, None)

@@ -22,6 +22,8 @@ _BEYOND_ROOF = np.linspace(0.03, 0.15, 7)
 _BLACK_LEVEL = 3
 # An ellipsoid with this much of its border at the edge, as a share of its width, has lost about a tenth of its volume.
 _MAX_UNSEEN_ROOF = 0.9
+# An atrium is longer than it is wide. A squat one at the edge was rounded off to fit the picture.
+_MAX_UNSEEN_ROOF_IF_SQUAT = 0.2
 
 
 class Chambers(NamedTuple):
@@ -61,7 +63,9 @@ def measure_chambers(outline: CavityOutline, picture: np.ndarray, spacing_mm: Sp
     if (border := outline.border_of(ATRIUM)) is not None:
         keypoints = np.array([_atrial_roof(border * scale, roots.mean(axis=0) * scale) / scale, *roots])
         atrium = measure_contour(border, keypoints, spacing_mm)
-        if _unseen_roof(border, keypoints, outline, picture, scale) > _MAX_UNSEEN_ROOF * atrium.widths.max():
+        width = atrium.widths.max()
+        allowed = _MAX_UNSEEN_ROOF if atrium.length >= width else _MAX_UNSEEN_ROOF_IF_SQUAT
+        if _unseen_roof(border, keypoints, outline, picture, scale) > allowed * width:
             atrium = None
     return Chambers(
         cavity,
