@@ -53,7 +53,7 @@ def main(action: str = "", *rest: str) -> None:
     if action == "samples":
         measure_samples()
     elif action == "test":
-        python("-m", "pytest", *rest)
+        python("-m", "pytest", "--numprocesses=2", "--dist=loadfile", *rest)  # a file's tests share its servers
 
 
 if __name__ == "__main__":

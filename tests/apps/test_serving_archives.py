@@ -46,6 +46,8 @@ def archive(root, tmp_path_factory):
     with orthanc.Orthanc(folder / "orthanc", LimitFindInstances=100, OverwriteInstances=False) as started:
         for index, (instance, spacing_mm) in enumerate(SPACINGS_MM.items()):
             series = "1.2.9" if index < 2 else None
+            head = head.copy()
+            head[0, index] += 1  # patients with the same picture would be kept on one side of the split
             started.add(still(folder, head, spacing_mm, instance, f"PATIENT-{max(index, 1)}", series))
         with zipfile.ZipFile(folder / "blank.zip", "w") as blanks:
             for index in range(FILLER_COUNT):
