@@ -236,7 +236,7 @@ def test_no_table_of_the_user_s_is_overwritten(capsys):
     assert (run("--exams", "out/results.csv")[0], files(Path("out"))) == (2, before)
 
 
-def test_a_heart_s_views_and_size_come_from_the_header_or_nowhere():
+def test_a_heart_s_views_and_size_come_from_the_header_and_else_its_views_from_the_pictures():
     code = pydicom.Dataset()
     code.CodeMeaning = "Apical four chamber"
     for study, stated in ((1, [{"ViewCodeSequence": [code]}, {"ViewName": "A2C"}]), (2, [{}, {}])):
@@ -246,7 +246,7 @@ def test_a_heart_s_views_and_size_come_from_the_header_or_nowhere():
     named, unnamed = run(task="left-ventricle")[2]
     assert (named["status"], named["planes"], named["height_cm"], named["weight_kg"]) == ("ok", "2", "170.0", "")
     assert float(named["ef_percent"]) == pytest.approx(60, abs=3)
-    assert (unnamed["status"], unnamed["ef_percent"]) == ("review", "")
+    assert (unnamed["status"], unnamed["ef_percent"]) == ("ok", named["ef_percent"])
 
     # A ventricle's table may have columns of its own by the names that a head's has.
     table = "patient,file,view,age,date,weight_kg\nx,2/4ch.dcm,4CH,67,1/2/24,80 kg\nx,2/2ch.dcm,2CH,67,,\n"

@@ -16,12 +16,12 @@ def limited_to(size_bytes):
 
 
 def test_a_failed_output_costs_only_itself_and_is_tried_again(tmp_path, monkeypatch, capsys):
-    def broken(kind, task, image, result, stem):
+    def broken(task, image, result, stem):
         stem.with_suffix(".dcm").write_bytes(b"half")
         raise RuntimeError("no codec")
 
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "_write_dicom", broken)
+        patch.setattr(saving, "_write_seg", broken)
         assert measure(tmp_path, HEAD_DICOM, "--save", "seg,json") == 1
     (row,) = rows(tmp_path)
     assert (row["status"], row["reason"]) == ("ok", "seg not saved: RuntimeError: no codec")
@@ -34,7 +34,7 @@ def test_a_failed_output_costs_only_itself_and_is_tried_again(tmp_path, monkeypa
 def test_a_case_that_now_fails_keeps_no_export(tmp_path):
     scan = shutil.copyfile(HEAD_DICOM, tmp_path / "scan.dcm")
     measure(tmp_path / "out", scan, "--save", "mask,seg,sr,markups")
-    assert len(files(tmp_path / "out")) == 6
+    assert len(files(tmp_path / "out")) == 7  # with two tables, and the exam's report
     scan.write_text("text")
     measure(tmp_path / "out", scan)
     assert list(files(tmp_path / "out")) == ["results.csv"]
@@ -60,7 +60,7 @@ def test_a_read_only_folder_is_one_error_even_inside_a_library(tmp_path, monkeyp
     def refused(*_):
         raise RuntimeError("while writing a tag") from OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr(saving, "_write_dicom", refused)
+    monkeypatch.setattr(saving, "_write_seg", refused)
     assert (measure(tmp_path, HEAD, HEAD_DICOM, "--save", "seg"), rows(tmp_path)) == (2, [])
     assert "Read-only file system" in capsys.readouterr().err
 

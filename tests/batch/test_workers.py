@@ -22,7 +22,7 @@ SAVE = ("--save", "mask,report")
 
 
 def plan_for(name, out):
-    return batch._plan(get_task(find_bundle(name).task), find_bundle(name), batch.Settings(out=out, save=frozenset()))
+    return batch.plan_of(get_task(find_bundle(name).task), find_bundle(name), batch.Settings(out=out, save=frozenset()))
 
 
 def jobs_of(count, size_bytes=1):
@@ -113,7 +113,7 @@ def test_a_worker_finds_a_shipped_bundle_in_its_task_s_own_folder(tmp_path, monk
     head = get_task("fetal-head")
     shutil.copytree(head.bundle().folder, tmp_path / "elsewhere" / "theirs")
     task = replace(head, bundles=("theirs",), bundle_folder=tmp_path / "elsewhere")
-    plan = batch._plan(task, task.bundle(), batch.Settings(out=tmp_path, save=frozenset()))
+    plan = batch.plan_of(task, task.bundle(), batch.Settings(out=tmp_path, save=frozenset()))
     moved = (tmp_path / "elsewhere").rename(tmp_path / "on the worker")
     monkeypatch.setattr("calipers.batch.jobs.get_task", lambda name: replace(task, bundle_folder=moved))
     (outcome,), _ = measure_on_worker(plan, [Job(str(HEAD), "head", "", 1, None)])

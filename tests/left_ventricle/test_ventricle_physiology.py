@@ -15,7 +15,7 @@ from calipers.phantoms.left_ventricle import Heart, Scanner, beating_clip, contr
 from calipers.tasks.left_ventricle import measure_mask
 from calipers.tasks.left_ventricle.beats import Ending, find_strokes
 
-SCANNER = Scanner(shape=(200, 160), spacing_mm=0.7)
+SCANNER = Scanner(shape=(230, 160), spacing_mm=0.7)
 PHASES = np.arange(-2, 33) / 20  # ED at frames 2 and 22, ES at 10 and 30; 60 beats a minute
 
 
