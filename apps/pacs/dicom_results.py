@@ -15,6 +15,7 @@ from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.images.dicom_sources import source_instances
 from calipers.outputs.dicom_common import Author
+from calipers.outputs.dicom_encoding import dataset_of
 from calipers.outputs.dicom_seg import segmentation
 from calipers.outputs.dicom_sr import ExamSource, measurement_report
 
@@ -29,8 +30,9 @@ def dicom_results(
     if not mask.any():
         return {}
     author = Author(credit.get("model", ""), credit.get("weights", ""), by_person=True)
-    segments = segmentation(task, image, result, mask, author, revision=replaces.SOPInstanceUID if replaces else "")
-    return {"seg": segments, "sr": measurement_report(task, image, result, author, replaces, segments)}
+    revision = replaces.SOPInstanceUID if replaces else ""
+    segments = dataset_of(segmentation(task, image, result, mask, author, revision))
+    return {"seg": segments, "sr": dataset_of(measurement_report(task, image, result, author, replaces, segments))}
 
 
 class _Member(NamedTuple):

@@ -20,6 +20,7 @@ from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import write_bytes
 from calipers.outputs.dicom_common import content_digest, save_instance
+from calipers.outputs.dicom_encoding import dataset_of
 from calipers.outputs.dicom_sr import WITHDRAWN, exam_digest, exam_report, withdrawal
 
 logger = logging.getLogger(__name__)
@@ -88,7 +89,9 @@ class Outbox:
         delivery = _Delivery(self._archive, folder / "waiting", folder / "sent")
         if (exam := self._exams.measure(self._studies.in_study_of(case))) is None:
             return ["exam"] if delivery.withdraw() else []
-        stored = delivery.deliver(exam_digest(*exam), lambda earlier: {"sr": exam_report(self._task, *exam, earlier)})
+        stored = delivery.deliver(
+            exam_digest(*exam), lambda earlier: {"sr": dataset_of(exam_report(self._task, *exam, earlier))}
+        )
         return ["exam"] if stored else []
 
     def _left_waiting(self, case: ServedCase, error: Exception) -> str:

@@ -16,6 +16,7 @@ from calipers.core.result import Result
 from calipers.images import read_image, read_mask
 from calipers.images.dicom_writing import write_mr_series, write_ultrasound
 from calipers.outputs.dicom_common import Author
+from calipers.outputs.dicom_encoding import dataset_of
 from calipers.outputs.dicom_seg import segmentation
 from calipers.outputs.dicom_sr import measurement_report
 from calipers.tasks import get_task
@@ -140,7 +141,7 @@ def test_any_mask_on_any_clip_round_trips(tmp_path, seed):
     image = read_image(write_ultrasound(tmp_path / "clip.dcm", chance.integers(0, 255, shape, np.uint8), (0.2, 0.3)))
     mask = chance.integers(0, 4, shape, np.uint8) * (chance.random((shape[0], 1, 1)) < 0.6)
     mask[-1, 0, 0] = 3
-    seg = segmentation(get_task("left-ventricle"), image, Result(status="ok"), mask, Author(by_person=True))
+    seg = dataset_of(segmentation(get_task("left-ventricle"), image, Result(status="ok"), mask, Author(by_person=True)))
     instance, numbers = pydicom.dcmread(image.path).SOPInstanceUID, range(1, shape[0] + 1)
     assert validator_errors(seg) == []
     np.testing.assert_array_equal(stacked(seg, [(instance, number) for number in numbers]), mask)
@@ -164,7 +165,9 @@ def test_an_enhanced_volume_with_shuffled_frames_refers_to_the_right_ones(tmp_pa
     volume.SOPClassUID, volume.NumberOfFrames, volume.PixelData = uid.EnhancedMRImageStorage, 4, voxels[order].tobytes()
     volume.save_as(tmp_path / "volume.dcm")
     image = read_image(tmp_path / "volume.dcm")
-    seg = segmentation(get_task("carotid-wall"), image, Result(status="ok"), np.uint8(image.pixels == 4), Author())
+    seg = dataset_of(
+        segmentation(get_task("carotid-wall"), image, Result(status="ok"), np.uint8(image.pixels == 4), Author())
+    )
     assert list(labels_by_source(seg)) == [(volume.SOPInstanceUID, order.index(3) + 1)]
 
 
@@ -211,8 +214,8 @@ def test_real_scanners_files_give_valid_results(real_data):
         mask = np.zeros(image.pixels.shape, np.uint8)
         mask[-1] = np.hypot(across - across.mean(), 1.3 * (down - down.mean())) < len(down) / 4
         result = task.measure_mask(image, mask)
-        seg = segmentation(task, image, result, mask, Author(by_person=True))
-        report = measurement_report(task, image, result, Author(by_person=True))
+        seg = dataset_of(segmentation(task, image, result, mask, Author(by_person=True)))
+        report = dataset_of(measurement_report(task, image, result, Author(by_person=True)))
         errors = [*validator_errors(seg), *validator_errors(report)]
         assert [error for error in errors if "999.999" not in error] == [], path.name  # one file's own UIDs are illegal
         ((_, frame), labels), *others = labels_by_source(seg).items()

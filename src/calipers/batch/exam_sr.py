@@ -45,12 +45,13 @@ class ExamReports:
         return name
 
     def _encoded(self, result: ExamResult, used: Sequence[Result]) -> bytes:
-        from calipers.images.dicom_sources import source_instances  # pydicom and highdicom are slow to load
-        from calipers.outputs.dicom_common import Author, encoded
+        from calipers.images.dicom_sources import source_instances  # pydicom is slow to load
+        from calipers.outputs.dicom_common import Author
+        from calipers.outputs.dicom_encoding import file_bytes
         from calipers.outputs.dicom_sr import ExamSource, exam_report
 
         inputs = [ExamSource(each, source_instances(self._path(each)), Author.of(each).is_checked) for each in used]
-        return encoded(exam_report(self._plan.task, result, inputs))
+        return file_bytes(exam_report(self._plan.task, result, inputs))
 
     def _path(self, result: Result) -> Path:
         return self._plan.working_folder / result.file

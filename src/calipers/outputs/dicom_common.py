@@ -6,15 +6,14 @@ import hashlib
 import io
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from pydicom import DataElement, Dataset, config, uid
+from pydicom import Dataset, config, uid
 from pydicom.datadict import dictionary_VR
+from pydicom.valuerep import validate_value
 
 from calipers import __version__
 from calipers.core.result import ACCEPTED, CORRECTED, Result
@@ -22,6 +21,7 @@ from calipers.core.task import Task
 from calipers.files import replacing
 from calipers.images import dicom_tags as tags
 from calipers.images.dicom_sources import SourceFrame
+from calipers.outputs.dicom_encoding import Item
 
 PRODUCT = "Calipers"
 _LONG_STRING_BYTES = 64
@@ -31,8 +31,8 @@ _REQUIRED = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("StudyID", "StudyDate", "StudyTime", "AccessionNumber", "ReferringPhysicianName"),
 )
-_OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "LossyImageCompression", "LossyImageCompressionMethod")
-_AS_THEY_ARE = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "Modality", "Rows", "Columns")
+_OPTIONAL = ("IssuerOfPatientID", "StudyDescription")
+_AS_THEY_ARE = ("PatientID", "PatientName", "ReferringPhysicianName")  # one that is malformed is still the patient's
 
 
 @dataclass(frozen=True)
@@ -54,38 +54,41 @@ class Author:
         return self.by_person or self.accepted
 
     @property
-    def algorithm(self) -> dict[str, Any]:
-        return {"name": long_string(self.model or PRODUCT), "version": self.weights or __version__}
+    def algorithm(self) -> tuple[str, str]:
+        """Its name and version."""
+        return long_string(self.model or PRODUCT), self.weights or __version__
 
 
-def identity_of(source: SourceFrame) -> Dataset:
-    """The source's patient, study and UIDs, on the header of a still.
-
-    highdicom refuses clips, retired classes and the malformed values that scanners write, so it is shown this instead.
-    Its references to the source then need their true class.
-    """
-    header = Dataset()
-    for keyword in _REQUIRED:
-        setattr(header, keyword, "")
-    for keyword in (*_REQUIRED, *_OPTIONAL):
-        text, kind = tags.text(source.header, keyword), dictionary_VR(keyword)
-        text = re.sub(r"[-./]" if kind == "DA" else ":", "", text) if kind in ("DA", "TM") else text
-        # An ID that is too long is still the patient's, and archives file by it.
-        strictness = config.IGNORE if keyword == "PatientID" else config.RAISE
-        with suppress(ValueError, OverflowError):
-            if text and kind != "PN" and (keyword != "PatientSex" or text in ("M", "F", "O")):
-                header.add(DataElement(keyword, kind, text, validation_mode=strictness))
-    for keyword in _AS_THEY_ARE:
-        setattr(header, keyword, tags.value(source.header, keyword))
-    header.SOPClassUID = uid.UltrasoundImageStorage
-    return header
+def valid_text(header: Dataset, keyword: str) -> str:
+    """A source's value in its standard form. Scanners write malformed ones, which count as empty."""
+    text = tags.text(header, keyword)
+    if not text or keyword in _AS_THEY_ARE:
+        return text
+    kind = dictionary_VR(keyword)
+    text = re.sub(r"[-./]" if kind == "DA" else ":", "", text) if kind in ("DA", "TM") else text
+    try:
+        validate_value(kind, text, config.RAISE)
+    except ValueError:
+        return ""
+    return text if keyword != "PatientSex" or text in ("M", "F", "O") else ""
 
 
-def with_names(dataset: Dataset, source: SourceFrame) -> Dataset:
-    """Add people's names. That comes last, because highdicom prints a warning that quotes an unusual one."""
-    for keyword in ("PatientName", "ReferringPhysicianName"):
-        dataset.add(DataElement(keyword, "PN", tags.text(source.header, keyword), validation_mode=config.IGNORE))
-    return dataset
+def reference_to(header: Dataset, **more: object) -> Item:
+    """What names an instance."""
+    return {
+        "ReferencedSOPClassUID": tags.text(header, "SOPClassUID"),
+        "ReferencedSOPInstanceUID": tags.text(header, "SOPInstanceUID"),
+        **more,
+    }
+
+
+def frame_reference(source: SourceFrame, **more: object) -> Item:
+    return reference_to(source.header, ReferencedFrameNumber=source.number if source.is_multi_frame else None, **more)
+
+
+def instances_of(sources: Sequence[SourceFrame]) -> list[Dataset]:
+    """The header of each instance that the frames are in, once."""
+    return list({source.instance_uid: source.header for source in sources}.values())
 
 
 def content_digest(result: Result, mask: np.ndarray | None = None) -> str:
@@ -97,31 +100,38 @@ def content_digest(result: Result, mask: np.ndarray | None = None) -> str:
     return digest.hexdigest()[:32]
 
 
-def new_instance(
-    task: Task, result: Result, kind: str, sources: Sequence[SourceFrame], content: Sequence[str]
-) -> dict[str, Any]:
-    """The arguments that highdicom takes for any object. Each gets a series of its own.
+def new_instance(task: Task, result: Result, kind: str, sources: Sequence[SourceFrame], content: Sequence[str]) -> Item:
+    """The patient, study, series and equipment of any object. Each gets a series of its own.
 
     Its UIDs follow from its sources and its `content`, so an archive that is sent it again gains no second copy.
     """
-    now, header = datetime.now(), sources[0].header
+    header = sources[0].header
     patient = [tags.text(header, keyword) for keyword in (*_REQUIRED, "StudyInstanceUID")]
-    names = [task.name, kind, *patient, *(source.instance_uid for source in sources), *content]
+    names = ascii([task.name, kind, *patient, *(source.instance_uid for source in sources), *content])
     remark = (" exam" if kind == "exam SR" else "") + (" (review)" if result.status == "review" else "")
     return {
-        "series_instance_uid": stable_uid("series", ascii(names)),
-        "sop_instance_uid": stable_uid("instance", ascii(names)),
-        "series_number": _SERIES_NUMBERS[kind],
-        "instance_number": 1,
-        "series_description": long_string(f"{PRODUCT} {task.name}{remark}"),
-        "series_date": now.date(),
-        "series_time": now.time(),
-        "manufacturer": PRODUCT,
-        "manufacturer_model_name": PRODUCT,
-        "software_versions": __version__,
-        "device_serial_number": "none",
-        "specific_character_set": "ISO_IR 192",
+        **{keyword: valid_text(header, keyword) for keyword in _REQUIRED},
+        **{keyword: valid_text(header, keyword) or None for keyword in _OPTIONAL},
+        **dated_now(),
+        "StudyInstanceUID": patient[-1],
+        "SeriesInstanceUID": stable_uid("series", names),
+        "SOPInstanceUID": stable_uid("instance", names),
+        "Modality": kind.removeprefix("exam "),
+        "SeriesNumber": _SERIES_NUMBERS[kind],
+        "InstanceNumber": 1,
+        "SeriesDescription": long_string(f"{PRODUCT} {task.name}{remark}"),
+        "Manufacturer": PRODUCT,
+        "ManufacturerModelName": PRODUCT,
+        "SoftwareVersions": __version__,
+        "DeviceSerialNumber": "none",
     }
+
+
+def dated_now() -> Item:
+    """When a series, its one instance and that instance's content were made."""
+    now, starts = datetime.now(), ("Series", "Content", "InstanceCreation")
+    parts = {"Date": f"{now:%Y%m%d}", "Time": f"{now:%H%M%S.%f}"}
+    return {start + part: value for start in starts for part, value in parts.items()}
 
 
 def is_of_an_exam(dataset: Dataset) -> bool:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from highdicom import sr
-from pydicom.sr import coding
-from pydicom.sr.codedict import codes
 
 from calipers.core.measurement import PIXELS, ByColumn, Code, Measurement
 from calipers.core.result import Result
 from calipers.core.task import Task
 from calipers.images.dicom_sources import SourceFrame
-
-_CYCLE_POINT = coding.Code("272518008", "SCT", "Cardiac Cycle Point")
+from calipers.outputs import dicom_content as sr
+from calipers.outputs.dicom_common import frame_reference
+from calipers.outputs.dicom_encoding import Item
 
 
 class Structure(NamedTuple):
@@ -37,30 +35,24 @@ def figures_by_structure(task: Task, result: Result) -> dict[Structure, list[Mea
     return figures
 
 
-def number(figure: Measurement, result: Result, sources: Sequence[SourceFrame]) -> sr.Measurement:
+def number(figure: Measurement, result: Result, sources: Sequence[SourceFrame], relation: str = sr.CONTAINS) -> Item:
     """One figure, as TID 300. `sources` are the frames that its points may lie on."""
-    points = result.taken_at(figure.name)
-    measurement = sr.Measurement(
-        name=concept(figure.code),
-        value=round(float(getattr(result, figure.name)), 4),  # as in results.csv
-        unit=coding.Code(figure.unit.symbol, "UCUM", figure.unit.name),
-        method=concept(_chosen(figure.method, result)),
-        derivation=concept(figure.derivation),
-        referenced_coordinates=None if points is None else [_coordinates(points, sources)],
-    )
-    context = (codes.DCM.ImageView, _chosen(figure.view, result)), (_CYCLE_POINT, _chosen(figure.phase, result))
-    modifiers = [sr.CodeContentItem(name, concept(code), "HAS CONCEPT MOD") for name, code in context if code]
-    declared = result.declared()
-    inputs = [number(declared[name], result, sources)[0] for name in figure.inferred_from if _is_known(result, name)]
-    for item in inputs:
-        item.RelationshipType = "INFERRED FROM"
-    if modifiers or inputs:
-        measurement[0].ContentSequence = [*modifiers, *measurement[0].get("ContentSequence", ()), *inputs]
-    return measurement
-
-
-def concept(code: Code | None) -> Any:
-    return code and coding.Code(*code)
+    assert figure.code
+    modifiers = {
+        sr.IMAGE_VIEW: _chosen(figure.view, result),
+        sr.CYCLE_POINT: _chosen(figure.phase, result),
+        sr.METHOD: _chosen(figure.method, result),
+        sr.DERIVATION: figure.derivation,
+    }
+    children = [sr.code_item(sr.MODIFIER, name, code) for name, code in modifiers.items() if code]
+    if (points := result.taken_at(figure.name)) is not None:
+        children.append(_coordinates(points, sources))
+    inputs = (result.declared()[name] for name in figure.inferred_from if _is_known(result, name))
+    children += [number(each, result, sources, sr.INFERRED_FROM) for each in inputs]
+    value = round(float(getattr(result, figure.name)), 4)  # as in results.csv
+    unit = Code(figure.unit.symbol, "UCUM", figure.unit.name)
+    measured = {"NumericValue": value, "FloatingPointValue": value, "MeasurementUnitsCodeSequence": unit}
+    return sr.content_item(relation, "NUM", figure.code, children, MeasuredValueSequence=[measured])
 
 
 def _is_known(result: Result, name: str) -> bool:
@@ -71,11 +63,11 @@ def _chosen(code: Code | ByColumn | None, result: Result) -> Code | None:
     return code.codes.get(getattr(result, code.column)) if isinstance(code, ByColumn) else code
 
 
-def _coordinates(points: np.ndarray, sources: Sequence[SourceFrame]) -> sr.CoordinatesForMeasurement:
+def _coordinates(points: np.ndarray, sources: Sequence[SourceFrame]) -> Item:
     source = sources[int(points[0, 2])]
     closed = np.vstack([points, points[:1]]) if len(points) > 2 else points
     # DICOM counts from the first pixel's corner, and allows no point beyond the image.
     corners = np.clip(closed[:, :2] + 0.5, 0, (source.header.Columns, source.header.Rows))
-    frames = [source.number] if source.is_multi_frame else None
-    image = sr.SourceImageForRegion(source.header.SOPClassUID, source.instance_uid, frames)
-    return sr.CoordinatesForMeasurement("POLYLINE", corners, image)
+    image = sr.image_item(sr.SELECTED_FROM, sr.SOURCE, frame_reference(source))
+    shape = {"GraphicType": "POLYLINE", "GraphicData": corners.ravel().tolist()}
+    return sr.content_item(sr.INFERRED_FROM, "SCOORD", sr.SOURCE, [image], **shape)

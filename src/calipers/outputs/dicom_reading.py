@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.sr.codedict import codes
 
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.images.dicom_sources import source_frames
+from calipers.outputs.dicom_content import DERIVATION, FINDING_SITE, METHOD
 from calipers.outputs.dicom_sr import is_comment, measurement_groups
 
 _SOURCES = ("ReferencedSeriesSequence", "CurrentRequestedProcedureEvidenceSequence")
-_TOLD = {"121401", "370129005"}  # the derivation and the method, which tell figures of one name apart
+_TOLD = {DERIVATION.value, METHOD.value}  # these tell figures of one name apart
 _UNIT_WORDS = {"1": "", "{pixels}": "px", "{H.B.}/min": "bpm", "ml": "mL", "d": "days"}
 
 
@@ -45,7 +45,7 @@ def report_lines(report: Dataset) -> list[str]:
     lines, comments = [], []
     for group in measurement_groups(report):
         for item in group.ContentSequence:
-            if item.ConceptNameCodeSequence[0].CodeValue == codes.SCT.FindingSite.value:
+            if item.ConceptNameCodeSequence[0].CodeValue == FINDING_SITE.value:
                 lines.append(" ".join(map(_meaning, [*item.get("ContentSequence", ()), item])))
             elif item.ValueType == "NUM":
                 lines.append(_figure(item))

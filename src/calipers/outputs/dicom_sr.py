@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from highdicom import sr
-from pydicom import Dataset
-from pydicom.sr.codedict import codes
+from pydicom import Dataset, uid
 
 from calipers import __version__
 from calipers.core.exam import ExamResult
@@ -20,19 +17,21 @@ from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.images import dicom_tags as tags
 from calipers.images.dicom_sources import SourceFrame, source_frames
+from calipers.outputs import dicom_content as sr
 from calipers.outputs.dicom_common import (
     PRODUCT,
     Author,
     content_digest,
-    identity_of,
-    item_of,
+    dated_now,
+    instances_of,
     long_string,
     new_instance,
+    reference_to,
     stable_uid,
     tracking_uid,
-    with_names,
 )
-from calipers.outputs.dicom_figures import Structure, concept, figures_by_structure, number
+from calipers.outputs.dicom_encoding import Item, dataset_of
+from calipers.outputs.dicom_figures import Structure, figures_by_structure, number
 
 WITHDRAWN = "(withdrawn)"
 _FETUS_ID = "unspecified"  # a picture does not say which twin it shows
@@ -55,7 +54,7 @@ def measurement_report(
     author: Author,
     replaces: Dataset | None = None,
     segmentation: Dataset | None = None,
-) -> Dataset:
+) -> Item:
     """An image's report: a group for each structure, with the result's status and reason as its comment.
 
     Args:
@@ -69,18 +68,16 @@ def measurement_report(
     for structure, figures in _structures(task, result).items():
         label = _label_of(task, structure.site)
         name = label.name if label else structure.site.meaning
-        tracking = sr.TrackingIdentifier(tracking_uid(sources[0], task, name), name)
-        group = _group(tracking, structure, figures, result, author, sources)
+        items = _findings(name, tracking_uid(sources[0], task, name), structure, figures, result, author, sources)
         if segmentation and label and label.value <= len(segmentation.SegmentSequence):
-            group[0].ContentSequence.append(_segment_reference(segmentation, label))
-        groups.append(_commented(group, result, checked))
+            segment = reference_to(segmentation, ReferencedSegmentNumber=label.value)
+            items.append(sr.image_item(sr.CONTAINS, sr.REFERENCED_SEGMENT, segment))
+        groups.append(_group(items, result, checked))
     names = [content_digest(result, result.mask), repr(author), _uid_of(segmentation), _uid_of(replaces)]
     return _document(task, groups, sources, new_instance(task, result, "SR", sources, names), replaces, segmentation)
 
 
-def exam_report(
-    task: Task, result: ExamResult, inputs: Sequence[ExamSource], replaces: Dataset | None = None
-) -> Dataset:
+def exam_report(task: Task, result: ExamResult, inputs: Sequence[ExamSource], replaces: Dataset | None = None) -> Item:
     """An exam's report. Each structure's group names the images in which that structure was measured.
 
     Raises:
@@ -94,10 +91,10 @@ def exam_report(
         showing = [each for each in inputs if structure in figures_by_structure(task, each.result)] or inputs
         frames = [frame for each in showing for frame in each.frames]
         name = " ".join(code.meaning for code in (structure.side, structure.site) if code)
-        uid = stable_uid(sources[0].header.StudyInstanceUID, task.name, result.exam, name)
-        group = _group(sr.TrackingIdentifier(uid, name), structure, figures, result, author, frames)
+        tracking = stable_uid(sources[0].header.StudyInstanceUID, task.name, result.exam, name)
+        items = _findings(name, tracking, structure, figures, result, author, frames)
         checked = f"Outlines checked by a person: {sum(each.is_checked for each in showing)} of {len(showing)}"
-        groups.append(_commented(group, result, checked))
+        groups.append(_group(items, result, checked))
     names = [exam_digest(result, inputs), repr(author), _uid_of(replaces)]
     return _document(task, groups, sources, new_instance(task, result, "exam SR", sources, names), replaces)
 
@@ -110,34 +107,37 @@ def exam_digest(result: ExamResult, inputs: Sequence[ExamSource]) -> str:
 
 def withdrawal(report: Dataset) -> Dataset:
     """The successor of a report that no longer holds. It has the same groups and references, and no figures."""
-    successor, now = copy.deepcopy(report), datetime.now()
+    successor = copy.deepcopy(report)
+    comment = _comment("Status: withdrawn", "The earlier outline and figures no longer hold")
+    new = dataset_of(
+        {
+            "SOPClassUID": report.SOPClassUID,
+            "SOPInstanceUID": report.SOPInstanceUID,
+            "ContentSequence": [comment],
+            "PredecessorDocumentsSequence": _by_study([report]),
+        }
+    )
     for group in measurement_groups(successor):
         kept = [item for item in group.ContentSequence if item.ValueType != "NUM" and not is_comment(item)]
-        group.ContentSequence = [*kept, _comment("Status: withdrawn", "The earlier outline and figures no longer hold")]
-    earlier = item_of(ReferencedSOPClassUID=report.SOPClassUID, ReferencedSOPInstanceUID=report.SOPInstanceUID)
-    series = item_of(SeriesInstanceUID=report.SeriesInstanceUID, ReferencedSOPSequence=[earlier])
-    successor.PredecessorDocumentsSequence = [
-        item_of(StudyInstanceUID=report.StudyInstanceUID, ReferencedSeriesSequence=[series])
-    ]
+        group.ContentSequence = [*kept, *new.ContentSequence]
+    successor.PredecessorDocumentsSequence = new.PredecessorDocumentsSequence
     successor.SeriesInstanceUID = stable_uid(report.SeriesInstanceUID, WITHDRAWN)
     successor.SOPInstanceUID = stable_uid(report.SOPInstanceUID, WITHDRAWN)
     successor.file_meta.MediaStorageSOPInstanceUID = successor.SOPInstanceUID
     successor.SeriesDescription = long_string(f"{report.SeriesDescription.removesuffix(' (review)')} {WITHDRAWN}")
-    for start in ("Series", "Content", "InstanceCreation"):
-        setattr(successor, f"{start}Date", f"{now:%Y%m%d}")
-        setattr(successor, f"{start}Time", f"{now:%H%M%S.%f}")
+    successor.update(dated_now())  # type: ignore[arg-type]
     return successor
 
 
 def measurement_groups(report: Dataset) -> Iterator[Dataset]:
     """Those of one of our reports."""
     for section in report.ContentSequence:
-        if section.ConceptNameCodeSequence[0].CodeValue == codes.DCM.ImagingMeasurements.value:
+        if section.ConceptNameCodeSequence[0].CodeValue == sr.MEASUREMENTS.value:
             yield from section.ContentSequence
 
 
 def is_comment(item: Dataset) -> bool:
-    return item.ConceptNameCodeSequence[0].CodeValue == codes.DCM.Comment.value
+    return item.ConceptNameCodeSequence[0].CodeValue == sr.COMMENT.value
 
 
 def _structures(task: Task, result: Result) -> dict[Structure, list[Measurement]]:
@@ -152,85 +152,93 @@ def _label_of(task: Task, site: Code) -> Label | None:
     return next(iter(labels), task.segments[0] if len(task.segments) == 1 and site == task.site else None)
 
 
-def _group(
-    tracking: sr.TrackingIdentifier,
+def _findings(
+    name: str,
+    tracking: str,
     structure: Structure,
     figures: Sequence[Measurement],
     result: Result,
     author: Author,
     sources: Sequence[SourceFrame],
-) -> sr.MeasurementsAndQualitativeEvaluations:
+) -> list[Item]:
+    """What a group says of one structure, which has that name and that `tracking` UID."""
+    side = [sr.code_item(sr.MODIFIER, sr.LATERALITY, structure.side)] if structure.side else []
+    algorithm, version = author.algorithm
+    return [
+        sr.text_item(sr.CONTEXT, sr.TRACKING_ID, name),
+        sr.uid_item(sr.CONTEXT, sr.TRACKING_UID, tracking),
+        sr.code_item(sr.MODIFIER, sr.FINDING_SITE, structure.site, side),
+        sr.text_item(sr.MODIFIER, sr.ALGORITHM_NAME, algorithm),
+        sr.text_item(sr.MODIFIER, sr.ALGORITHM_VERSION, version),
+        *(number(figure, result, sources) for figure in figures),
+        *(sr.image_item(sr.CONTAINS, sr.SOURCE_OF_MEASUREMENT, reference_to(each)) for each in instances_of(sources)),
+    ]
+
+
+def _group(findings: Sequence[Item], result: Result, checked: str) -> Item:
     """As TID 1501. The template for a segment's figures, TID 1411, has no place for where each was taken."""
-    return sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=tracking,
-        finding_sites=[sr.FindingSite(concept(structure.site), laterality=concept(structure.side))],
-        algorithm_id=sr.AlgorithmIdentification(**author.algorithm),
-        measurements=[number(figure, result, sources) for figure in figures],
-        source_images=[sr.SourceImageForMeasurementGroup(kind, uid) for uid, kind in _classes(sources).items()],
-    )
-
-
-def _segment_reference(segmentation: Dataset, label: Label) -> sr.ImageContentItem:
-    return sr.ImageContentItem(
-        codes.DCM.ReferencedSegment,
-        segmentation.SOPClassUID,
-        segmentation.SOPInstanceUID,
-        referenced_segment_numbers=label.value,
-        relationship_type="CONTAINS",
-    )
-
-
-def _commented(group: Any, result: Result, checked: str) -> Any:
     scale = result.spacing_source and f"Pixel size: {result.spacing_source}"
-    group[0].ContentSequence.append(_comment(f"Status: {result.status}", result.reason, scale, checked))
-    return group
+    comment = _comment(f"Status: {result.status}", result.reason, scale, checked)
+    return sr.container(sr.CONTAINS, sr.GROUP, [*findings, comment], template="1501")
 
 
-def _comment(*remarks: str) -> sr.TextContentItem:
-    text = ". ".join(filter(None, [*remarks, "For research only."]))
-    return sr.TextContentItem(codes.DCM.Comment, text.encode(errors="replace").decode(), "CONTAINS")
+def _comment(*remarks: str) -> Item:
+    return sr.text_item(sr.CONTAINS, sr.COMMENT, ". ".join(filter(None, [*remarks, "For research only."])))
 
 
 def _document(
     task: Task,
-    groups: Sequence[Any],
+    groups: Sequence[Item],
     sources: Sequence[SourceFrame],
-    instance: dict[str, Any],
+    instance: Item,
     replaces: Dataset | None,
     segmentation: Dataset | None = None,
-) -> Dataset:
-    report = sr.MeasurementReport(_context(task), concept(task.procedure), groups)
-    images = [identity_of(source) for source in {source.instance_uid: source for source in sources}.values()]
-    dataset = sr.ComprehensiveSR(
-        evidence=[*images, segmentation] if segmentation else images,
-        content=report[0],
-        is_complete=True,
-        previous_versions=[replaces] if replaces else None,
+) -> Item:
+    content = [*_context(task), sr.container(sr.CONTAINS, sr.MEASUREMENTS, groups)]
+    own_study, *other_studies = _by_study([*instances_of(sources), *([segmentation] if segmentation else [])])
+    return {
         **instance,
-    )
-    classes = _classes(sources)
-    for study in (
-        *dataset.CurrentRequestedProcedureEvidenceSequence,
-        *dataset.get("PertinentOtherEvidenceSequence", ()),
-    ):
-        for reference in (each for series in study.ReferencedSeriesSequence for each in series.ReferencedSOPSequence):
-            if reference.ReferencedSOPInstanceUID in classes:
-                reference.ReferencedSOPClassUID = classes[reference.ReferencedSOPInstanceUID]
-    return with_names(dataset, sources[0])
+        **sr.container(None, sr.REPORT, content, template="1500"),
+        "SOPClassUID": uid.ComprehensiveSRStorage,
+        "CompletionFlag": "COMPLETE",
+        "VerificationFlag": "UNVERIFIED",
+        "PreliminaryFlag": "PRELIMINARY",
+        "CurrentRequestedProcedureEvidenceSequence": [own_study],
+        "PertinentOtherEvidenceSequence": other_studies or None,
+        "PredecessorDocumentsSequence": _by_study([replaces]) if replaces else None,
+        "PerformedProcedureCodeSequence": [],
+        "ReferencedPerformedProcedureStepSequence": [],
+    }
 
 
-def _context(task: Task) -> sr.ObservationContext:
-    device = sr.DeviceObserverIdentifyingAttributes(
-        stable_uid(__version__), PRODUCT, PRODUCT, f"{PRODUCT} {__version__}"
-    )
-    subject = sr.SubjectContext(concept(task.subject), sr.SubjectContextFetus(_FETUS_ID)) if task.subject else None
-    return sr.ObservationContext(
-        observer_device_context=sr.ObserverContext(codes.DCM.Device, device), subject_context=subject
-    )
+def _context(task: Task) -> Iterator[Item]:
+    yield sr.code_item(sr.MODIFIER, sr.LANGUAGE, sr.ENGLISH)
+    yield sr.code_item(sr.CONTEXT, sr.OBSERVER_TYPE, sr.DEVICE)
+    yield sr.uid_item(sr.CONTEXT, sr.DEVICE_UID, stable_uid(__version__))
+    yield sr.text_item(sr.CONTEXT, sr.DEVICE_NAME, PRODUCT)
+    yield sr.text_item(sr.CONTEXT, sr.DEVICE_MAKER, PRODUCT)
+    yield sr.text_item(sr.CONTEXT, sr.DEVICE_MODEL, f"{PRODUCT} {__version__}")
+    if task.subject:
+        yield sr.code_item(sr.CONTEXT, sr.SUBJECT_CLASS, task.subject)
+        yield sr.text_item(sr.CONTEXT, sr.SUBJECT_ID, _FETUS_ID)
+    yield sr.code_item(sr.MODIFIER, sr.PROCEDURE, task.procedure)
 
 
-def _classes(sources: Sequence[SourceFrame]) -> dict[str, str]:
-    return {source.instance_uid: source.header.SOPClassUID for source in sources}
+def _by_study(instances: Sequence[Dataset]) -> list[Item]:
+    """References to the instances, by study and then by series, in the order in which those first appear."""
+    studies: dict[str, dict[str, list[Item]]] = {}
+    for header in instances:
+        series = studies.setdefault(tags.text(header, "StudyInstanceUID"), {})
+        series.setdefault(tags.text(header, "SeriesInstanceUID"), []).append(reference_to(header))
+    return [
+        {
+            "StudyInstanceUID": study,
+            "ReferencedSeriesSequence": [
+                {"SeriesInstanceUID": name, "ReferencedSOPSequence": references} for name, references in series.items()
+            ],
+        }
+        for study, series in studies.items()
+    ]
 
 
 def _uid_of(dataset: Dataset | None) -> str:

@@ -147,20 +147,26 @@ def _write_mask(image: Image, result: Result, stem: Path) -> list[Path]:
 
 
 def _write_seg(task: Task, image: Image, result: Result, stem: Path) -> list[Path]:
-    from calipers.outputs.dicom_common import Author, save_instance  # highdicom is slow to load
+    from calipers.outputs.dicom_common import Author  # pydicom is slow to load
     from calipers.outputs.dicom_seg import segmentation
 
-    dataset = segmentation(task, image, result, mask_or_empty(result, image), Author.of(result))
-    return [save_instance(dataset, Path(f"{stem}.dcm"))]
+    return _write_dicom(segmentation(task, image, result, mask_or_empty(result, image), Author.of(result)), stem)
 
 
 def _write_sr(task: Task, image: Image, result: Result, stem: Path, segmentation: Path | None = None) -> list[Path]:
     """The report refers to the result's `segmentation`, if that has been saved."""
     from pydicom import dcmread
 
-    from calipers.outputs.dicom_common import Author, save_instance
+    from calipers.outputs.dicom_common import Author
     from calipers.outputs.dicom_sr import measurement_report
 
     saved = dcmread(segmentation, stop_before_pixels=True) if segmentation and segmentation.is_file() else None
-    dataset = measurement_report(task, image, result, Author.of(result), segmentation=saved)
-    return [save_instance(dataset, Path(f"{stem}.dcm"))]
+    return _write_dicom(measurement_report(task, image, result, Author.of(result), segmentation=saved), stem)
+
+
+def _write_dicom(instance: dict[str, Any], stem: Path) -> list[Path]:
+    from calipers.outputs.dicom_encoding import file_bytes
+
+    path = Path(f"{stem}.dcm")
+    write_bytes(path, file_bytes(instance))
+    return [path]
