@@ -27,6 +27,7 @@ def serve(
     spacing_csv: str | Path | None = None,
     exams: str | Path | None = None,
     workspace: str | Path | None = None,
+    device: str | None = None,
 ) -> None:
     """Serve one task's models over a folder or an archive's address, until interrupted. Port 0 takes any free port."""
     if find_spec("monailabel") is None:
@@ -41,6 +42,7 @@ def serve(
         "spacing_csv": spacing_csv and str(Path(spacing_csv).resolve()),
         "exams": exams and str(Path(exams).resolve()),
         "workspace": workspace and str(Path(workspace).resolve()),
+        "device": device,
     }
     # Training jobs are new processes, which find the app through the environment.
     os.environ["MONAI_LABEL_APP_DIR"] = str(Path(__file__).parent)

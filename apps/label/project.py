@@ -43,8 +43,8 @@ class Project:
 
     Args:
         studies: A folder, or an archive's address.
-        conf: `task` and, optionally, `models` (names or folders, by commas), `spacing`, `spacing_csv`, `exams` and
-            `workspace`.
+        conf: `task` and, optionally, `models` (names or folders, by commas), `spacing`, `spacing_csv`, `exams`,
+            `workspace` and `device`.
     """
 
     def __init__(self, studies: str, conf: Mapping[str, Any]) -> None:
@@ -60,7 +60,7 @@ class Project:
             self.studies: Studies = ArchiveStudies(workspace, task, calibrate, self.archive)
         else:
             self.studies = Studies(workspace, task, calibrate)
-        self.models = _models(task, conf.get("models"), workspace)
+        self.models = _models(task, conf.get("models"), workspace, conf.get("device"))
         self.default_model = self.models[0]
         self.labels = LabelStore(workspace.labels, self.studies)
         self._facts = ExamFacts(task, self.studies, Path(conf["exams"]) if conf.get("exams") else None)
@@ -154,19 +154,18 @@ class Project:
             lines.append(f"{len(notices)} of the labels are set aside, because their images were replaced")
         if self.outbox and (unsent := self.outbox.unsent()):
             lines.append(f"{len(unsent)} of the labels are not in the archive yet; they go with the next submission")
-        device = self.default_model.model().device
-        lines += [f"{versions.name}, on {device}: {versions.current_folder}" for versions in self.models]
+        lines += [f"{versions.name}, on {versions.device}: {versions.current_folder}" for versions in self.models]
         return "\n".join(lines)
 
 
-def _models(task: Task, names: str | list[str] | None, workspace: Workspace) -> list[ModelVersions]:
+def _models(task: Task, names: str | list[str] | None, workspace: Workspace, device: str | None) -> list[ModelVersions]:
     """The named bundles or else the task's default, with those of its others whose weights are installed."""
     if not names:
         default, *others = task.bundles
         names = [default, *(name for name in others if (task.bundle_folder / name / "models/model.pt").is_file())]
     elif isinstance(names, str):  # from --conf
         names = [name.strip() for name in names.split(",")]
-    models = [ModelVersions(task, task.bundle(name), workspace.state) for name in names]
+    models = [ModelVersions(task, task.bundle(name), workspace.state, device) for name in names]
     if len({versions.name for versions in models}) < len(models):
         raise CalipersError("two of the models have the same name; rename one's folder")
     return models

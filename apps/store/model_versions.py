@@ -1,5 +1,6 @@
 """A bundle as the server offers it: the original, or the retrained version that was last adopted."""
 
+import math
 import threading
 from pathlib import Path
 from typing import Any
@@ -9,19 +10,28 @@ from calipers.bundles.bundle import Bundle
 from calipers.core.task import Task
 from calipers.errors import CalipersError
 from calipers.files import write_json
+from calipers.runtime.gpu_record import quickest_device
 from calipers.runtime.model import Model
 
 
 class ModelVersions:
     """Versions are whole bundle folders that are never changed. One small file lists those adopted, in order."""
 
-    def __init__(self, task: Task, original: Bundle, state: Path) -> None:
+    def __init__(self, task: Task, original: Bundle, state: Path, device: str | None = None) -> None:
         self.task, self.original, self.name = task, original, original.name
         shipped = original.folder.parent == task.bundle_folder.resolve()
         self.folder = state / "models" / (self.name if shipped else f"{self.name}-{digest(original.folder)}")
         self._adopted_path = self.folder / "adopted.json"
         self._lock = threading.Lock()
         self._loaded: Model | None = None
+        self._asked_device = device
+
+    @property
+    def device(self) -> str:
+        """Where it runs. A server starts once, so that is where one image is measured soonest, unless it was told."""
+        if self._loaded:
+            return self._loaded.device
+        return self._asked_device or quickest_device(self.original, lambda: math.inf)
 
     @property
     def current_folder(self) -> Path:
@@ -33,7 +43,7 @@ class ModelVersions:
         with self._lock:
             folder = self.current_folder
             if self._loaded is None or self._loaded.bundle.folder != folder:
-                self._loaded = Model(self.task, Bundle.read(folder))
+                self._loaded = Model(self.task, Bundle.read(folder), device=self.device)
             return self._loaded
 
     def names(self) -> list[str]:

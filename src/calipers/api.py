@@ -44,7 +44,8 @@ def measure(
         spacing_mm: The pixel size, as one number, (x, y) or (x, y, between slices). It replaces the
             file's own. Without either, the result has pixels and ratios but no millimetres.
         model: A shipped bundle's name or a trained bundle's folder. It stays loaded between calls.
-        device: "cpu", or a torch device such as "cuda". By default, CUDA if it is there; `result.device` says.
+        device: "cpu", or a torch device such as "cuda". By default the CPU, which is the quicker for one image.
+            It also takes over from a GPU that fails; `result.device` says which ran.
         options: The task's own, such as `age_days` for the fetal head and `seeds` for the carotid wall.
 
     Returns:

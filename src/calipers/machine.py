@@ -23,10 +23,17 @@ def free_memory_bytes() -> int:
     return min([psutil.virtual_memory().available, *_container_limit("memory.max")])
 
 
+def cache_folder() -> Path:
+    """Where things are kept that can be made again."""
+    import platformdirs
+
+    return Path(os.environ.get("CALIPERS_CACHE") or platformdirs.user_cache_dir("calipers"))
+
+
 @cache
 def best_device() -> str:
-    """The device to prefer: "cuda" if torch can use it, else "cpu". Without a GPU, torch is not imported."""
-    if not (_driver_has_gpu() and _torch_has_cuda()):
+    """The device to train on: "cuda" if torch can use it, else "cpu". Without a GPU, torch is not imported."""
+    if not cuda_identity():
         return "cpu"
     import torch
 
@@ -37,22 +44,38 @@ def best_device() -> str:
     return "cuda"
 
 
-def _driver_has_gpu() -> bool:
+def cuda_identity() -> list[str]:
+    """The versions of torch and of the driver, and each NVIDIA card's own ID. Empty if they give torch no GPU."""
+    driver = _driver_and_cards()
+    return [torch_version, *driver] if driver and (torch_version := _torch_with_cuda()) else []
+
+
+def _driver_and_cards() -> list[str]:
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return False
-    count = ctypes.c_int()
-    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+        return []
+    count, version = ctypes.c_int(), ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:  # 0 is success
+        return []
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    cards = []
+    for index in range(count.value):
+        card, uuid = ctypes.c_int(), ctypes.create_string_buffer(16)
+        driver.cuDeviceGet(ctypes.byref(card), index)
+        driver.cuDeviceGetUuid(uuid, card)
+        cards.append(uuid.raw.hex())
+    return [str(version.value), *cards]
 
 
-def _torch_has_cuda() -> bool:
-    """Asks torch's own record of its build, since importing it takes seconds."""
+def _torch_with_cuda() -> str:
+    """Its version, if it was built for CUDA. This asks torch's own record, since importing it takes seconds."""
     import runpy
     from importlib.util import find_spec
 
     spec = find_spec("torch")
-    return bool(spec and spec.origin and runpy.run_path(str(Path(spec.origin).with_name("version.py")))["cuda"])
+    build = runpy.run_path(str(Path(spec.origin).with_name("version.py"))) if spec and spec.origin else {}
+    return build["__version__"] if build.get("cuda") else ""
 
 
 def _container_limit(name: str) -> list[int]:

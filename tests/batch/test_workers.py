@@ -3,8 +3,10 @@ import shutil
 import socket
 import subprocess
 import sys
+from collections import deque
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -70,7 +72,7 @@ def test_only_the_file_that_kills_its_worker_fails_and_few_jobs_are_in_flight(tm
         return future
 
     pool = Pool(submit, size=lambda: 3, least_chunk_s=0.2)
-    for finished in dispatch(plan_for("fetal_head", tmp_path), pool, jobs_of(999)):
+    for finished in dispatch(plan_for("fetal_head", tmp_path), pool, deque(jobs_of(999))):
         assert not done.keys() & {job.stem for job, _ in finished}
         done |= {job.stem: outcome.status for job, outcome in finished}
         assert len(submitted) - len(done) <= 2 * 3 * 20
@@ -94,19 +96,26 @@ def test_every_core_is_used_unless_the_memory_is_short(monkeypatch, tmp_path, si
 
 
 @pytest.mark.parametrize(
-    ("count", "size_bytes", "workers", "device", "expected"),
+    ("count", "size_bytes", "workers", "expected"),
     [
-        (200, 1e5, 16, "cpu", False),
-        (2000, 1e5, 16, "cpu", True),
-        (20, 5e7, 16, "cpu", True),
-        (20_000, 1e5, 2, "cpu", False),
-        (2000, 1e7, 2, "cpu", True),
-        (20_000, 1e5, 1, "cpu", False),
-        (2000, 1e5, 16, "cuda", False),
+        (200, 1e5, 16, False),
+        (2000, 1e5, 16, True),
+        (20, 5e7, 16, True),
+        (20_000, 1e5, 2, False),
+        (2000, 1e7, 2, True),
+        (20_000, 1e5, 1, False),
     ],
 )
-def test_only_a_large_batch_starts_processes(count, size_bytes, workers, device, expected):
-    assert local.needs_processes(jobs_of(count, size_bytes), workers, device) == expected
+def test_only_a_large_batch_starts_processes(count, size_bytes, workers, expected):
+    assert local.processes_pay(jobs_of(count, size_bytes), workers) == expected
+
+
+def test_windows_gets_no_more_processes_than_it_can_wait_for(monkeypatch, tmp_path):
+    plan = plan_for("fetal_head", tmp_path)
+    monkeypatch.setattr(local, "core_count", lambda: 128)
+    monkeypatch.setattr(local, "free_memory_bytes", lambda: 1e12)
+    monkeypatch.setattr(local, "sys", SimpleNamespace(platform="win32"))
+    assert local.worker_count(plan, jobs_of(999)) == local.worker_count(plan, jobs_of(999), per_core=2) == 60
 
 
 def test_a_worker_finds_a_shipped_bundle_in_its_task_s_own_folder(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
@@ -46,7 +47,7 @@ def on_cluster(plan: Plan, jobs: Sequence[Job], address: str) -> Iterator[Iterat
             if not client.nthreads():
                 print(f"Waiting for workers to join {address}…", file=sys.stderr)
             pool.submit([]).result()
-            yield dispatch(plan, pool, jobs)
+            yield dispatch(plan, pool, deque(jobs))
         except ImportError as error:
             raise CalipersError(f"install Calipers {__version__} on the scheduler and every worker: {error}") from error
         except (CancelledError, Exception) as error:

@@ -32,9 +32,12 @@ class Pool(NamedTuple):
     crash: type[Exception] = BrokenExecutor
 
 
-def dispatch(plan: Plan, pool: Pool, jobs: Sequence[Job]) -> Iterator[Done]:
-    """Work through the jobs with two chunks a worker in flight. Chunks finish in any order."""
-    queue, chunk_size = deque(jobs), 1
+def dispatch(plan: Plan, pool: Pool, queue: deque[Job]) -> Iterator[Done]:
+    """Work through the jobs with two chunks a worker in flight. Chunks finish in any order.
+
+    The caller may take back those that are still in the `queue`.
+    """
+    chunk_size = 1
     flying: dict[Future[Answer], list[Job]] = {}
     suspects: list[Job] = []
     while queue or flying or suspects:

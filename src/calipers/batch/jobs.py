@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,9 @@ from calipers.outputs.faults import describe
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.upstream import quiet_pydicom
+
+if TYPE_CHECKING:
+    from calipers.runtime.gpu_sharing import SharedGpu
 
 _worker_models: dict[str, Model] = {}
 _loading = threading.Lock()
@@ -175,8 +178,11 @@ def measure_chunk(plan: Plan, model: Model, jobs: Sequence[Job]) -> Answer:
     return [measure_job(plan, model, job) for job in jobs], time.perf_counter() - started
 
 
-def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer:
-    """`measure_chunk` in another process, which loads the model once, from its own copy if that is a shipped one."""
+def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1, device: str | SharedGpu | None = None) -> Answer:
+    """`measure_chunk` in another process, which loads the model once, from its own copy if that is a shipped one.
+
+    `device` takes the place of the plan's.
+    """
     quiet_pydicom()
     key = plan.model_digest()
     with _loading:
@@ -187,7 +193,7 @@ def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1) -> Answer
                 bundle = replace(bundle, folder=own.folder, weights_path=own.weights_path)
             if bundle.weights_sha256 != plan.weights_sha256:
                 raise CalipersError(f"{bundle.weights_path} holds other weights than this run began with")
-            _worker_models[key] = Model(plan.task, bundle, cores=cores, device=plan.device)
+            _worker_models[key] = Model(plan.task, bundle, cores=cores, device=device or plan.device)
     return measure_chunk(plan, _worker_models[key], jobs)
 
 

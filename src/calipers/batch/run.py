@@ -46,7 +46,7 @@ class Settings:
 
     Attributes:
         named: The files and folders in which the inputs were found. The outputs mirror the folder that holds them all.
-        device: None means the best there is.
+        device: None means the one that will finish first.
     """
 
     named: Sequence[Path] = ()

@@ -16,7 +16,19 @@ from calipers import __version__, upstream
 from calipers.errors import CalipersError
 from calipers.tasks import is_own_task, task_names
 
-COMMANDS = ("measure", "review", "compare", "train", "evaluate", "serve", "demo", "samples", "bundle", "graphs")
+COMMANDS = (
+    "measure",
+    "review",
+    "compare",
+    "train",
+    "evaluate",
+    "serve",
+    "demo",
+    "samples",
+    "bundle",
+    "graphs",
+    "check-gpu",
+)
 EXIT_REFUSED = 2
 EXIT_INTERRUPTED = 130
 
@@ -27,7 +39,7 @@ def build_parser(tasks: Sequence[str] = ()) -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"calipers {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        command = importlib.import_module(f"{__name__}.{name}")
+        command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         subparser = subparsers.add_parser(
             name, help=command.__doc__, description=command.__doc__, conflict_handler="resolve"
         )

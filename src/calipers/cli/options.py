@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 MODEL_HELP = "a shipped bundle's name or a trained bundle's folder (default: the task's own)"
-DEVICE_HELP = "cpu, or a torch device such as cuda (default: cuda if there is one)"
+DEVICE_HELP = "cpu, or a torch device such as cuda (default: the quicker, once `calipers check-gpu` has passed)"
 
 
 def add_task(parser: ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from calipers.cli.options import add_spacing, add_task
+from calipers.cli.options import DEVICE_HELP, add_spacing, add_task
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -18,6 +18,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--model", action="append", default=[], metavar="NAME|FOLDER", help="serve only this; may be repeated")
     add_spacing(parser)
     add("--exams", type=Path, metavar="TABLE", help="as for measure; its ages give the labels their centiles")
+    add("--device", help=DEVICE_HELP)
 
 
 def run(arguments: Namespace) -> int:
@@ -33,5 +34,6 @@ def run(arguments: Namespace) -> int:
         spacing_csv=arguments.spacing_csv,
         exams=arguments.exams,
         workspace=arguments.workspace,
+        device=arguments.device,
     )
     return 0

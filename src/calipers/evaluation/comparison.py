@@ -8,10 +8,12 @@ from pathlib import Path
 from calipers.bundles.bundle import Bundle
 from calipers.core.scores import Scores
 from calipers.core.task import Task
+from calipers.datasets.cases import find_cases
 from calipers.evaluation.plots import plot_comparison
-from calipers.evaluation.scoring import evaluate, scoring_of
+from calipers.evaluation.scoring import evaluate, held_out_cases, scoring_of
 from calipers.files import write_json
 from calipers.images.names import unique_stems
+from calipers.runtime.gpu_record import quickest_device
 from calipers.runtime.model import Model
 from calipers.tables.writing import write_table
 
@@ -22,7 +24,8 @@ def evaluate_models(
     """Each model's summary. Its details go in a folder of its name; comparison.csv and .png hold them all."""
     summaries = []
     for bundle, name in zip(bundles, unique_stems([bundle.folder for bundle in bundles]), strict=True):
-        model = Model(task, bundle, device=device)
+        chosen = device or quickest_device(bundle, lambda: len(held_out_cases(find_cases(task, data))[0]))
+        model = Model(task, bundle, device=chosen)
         size_mb = bundle.weights_path.stat().st_size / 1e6
         figures = {key: value if value == value else None for key, value in evaluate(model, data, out / name).items()}
         summary = {"model": name, "weights": model.weights_id, "device": model.device, "size_mb": size_mb, **figures}

@@ -11,6 +11,7 @@ from calipers.core.scores import Scores
 from calipers.core.task import Task
 from calipers.evaluation.scoring import score_case, tabulate
 from calipers.progress import with_progress
+from calipers.runtime.gpu_record import quickest_device
 from calipers.runtime.model import Model
 from calipers.tables.writing import write_table
 
@@ -20,7 +21,8 @@ def score_folds(task: Task, held_out: Mapping[Path, Sequence[Case]], out: Path, 
     folds: list[Scores] = []
     case_rows: list[Scores] = []
     for folder, cases in held_out.items():
-        model = Model(task, task.bundle(folder), device=device)
+        bundle = task.bundle(folder)
+        model = Model(task, bundle, device=device or quickest_device(bundle, cases.__len__))
         tables, summary = tabulate(task, [score_case(model, case) for case in with_progress(cases, folder.name)])
         figures = {key: value for key, value in summary.items() if not key.endswith(("_low", "_high"))}
         folds.append({"fold": folder.name, "patients": len({case["patient"] for case in cases}), **figures})

@@ -33,6 +33,13 @@ def configured_bundle(bundle_root: str) -> Bundle:
     return replace(stored, inference=workflow.parser.config) if "pipeline" in workflow.parser else stored
 
 
+def _asked_for(device: object) -> str | None:
+    """A config's `device`, or None if the choice is ours. Bundles of 0.2.0 say that by naming `best_device`."""
+    workflow = running_workflow()
+    is_ours = workflow and workflow.parser.config.get("device") == {"_target_": "calipers.machine.best_device"}
+    return None if is_ours or device is None else str(device)
+
+
 def load_trained(network: nn.Module, bundle_root: str) -> None:
     """Give `network_def` the bundle's weights, as the workflow is initialised. A caller's module keeps its own."""
     bundle = configured_bundle(bundle_root)
@@ -76,7 +83,7 @@ class BatchEvaluator:
             save=parse_save(save, self.task),
             spacing_csv=Path(spacing_csv) if spacing_csv else None,
             exams=Path(exams) if exams else None,
-            device=str(device),
+            device=_asked_for(device),
             **settings,
         )
 
@@ -105,12 +112,12 @@ class BatchEvaluator:
 class ScoringEvaluator:
     """Scores a bundle on labelled data and writes what `calipers evaluate` writes."""
 
-    def __init__(self, bundle_root: str, dataset_dir: str, output_dir: str, device: object = "cpu") -> None:
+    def __init__(self, bundle_root: str, dataset_dir: str, output_dir: str, device: object = None) -> None:
         bundle = configured_bundle(bundle_root)
         # Given after inference.json, this takes the place of the evaluator that reads some of its items.
         measuring = {"evaluator": Bundle.read(bundle.folder).inference["evaluator"]}
         self.bundle = replace(bundle, inference={**bundle.inference, **measuring})
-        self.data, self.out, self.device = Path(str(dataset_dir)), Path(str(output_dir)), str(device)
+        self.data, self.out, self.device = Path(str(dataset_dir)), Path(str(output_dir)), _asked_for(device)
 
     def run(self) -> None:
         print(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.configs import items_needed
 from calipers.files import json_bytes, write_bytes
+from calipers.machine import cache_folder
 
 INDEX_NAME = "graphs.json"
 
@@ -24,7 +24,7 @@ def load_graphs(bundle: Bundle, sample_inputs: SampleInputs = None) -> dict[str,
     source = _source_sha256(bundle)
     if graphs := _read(bundle.weights_path.parent, source):
         return graphs
-    folder = _cache_folder() / "graphs" / source[:24]
+    folder = cache_folder() / "graphs" / source[:24]
     if graphs := _read(folder, source):
         return graphs
     print(f"Preparing {bundle.name} for its first use…", file=sys.stderr)
@@ -57,12 +57,6 @@ def _source_sha256(bundle: Bundle) -> str:
     parts = [bundle.weights_sha256, bundle.network_def, bundle.pipeline.get("networks"), *referred_to]
     design = json.dumps(parts, sort_keys=True, default=repr)
     return hashlib.sha256(design.encode()).hexdigest()
-
-
-def _cache_folder() -> Path:
-    import platformdirs
-
-    return Path(os.environ.get("CALIPERS_CACHE") or platformdirs.user_cache_dir("calipers"))
 
 
 def _index(graphs: Mapping[str, bytes], source: str) -> dict[str, object]:

@@ -1,10 +1,12 @@
 """A bundle that is ready to run."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +16,16 @@ from calipers.core.result import Result
 from calipers.core.task import Task
 from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, find_inputs, read_image
-from calipers.machine import best_device, core_count
+from calipers.machine import core_count
 from calipers.runtime.parts import Networks
 from calipers.runtime.steps import is_ours, placed_like, run_steps, steps_of
 from calipers.samples import sample_folder
 from calipers.transforms.predictions import label_map
 from calipers.transforms.raster import Raster
 
-_TORCH_ON_CPU = "cpu:0"
+if TYPE_CHECKING:
+    from calipers.runtime.gpu import Gpu
+    from calipers.runtime.gpu_sharing import SharedGpu
 
 
 class _NoSettings(NamedTuple):
@@ -35,7 +39,9 @@ class Model:
         task: From `get_task`.
         bundle: By default, the task's own.
         cores: How many one image may use; by default all.
-        device: "cpu" runs the networks under ONNX Runtime, and any other under torch. By default, the best there is.
+        device: "cpu", the default, runs the networks under ONNX Runtime. Any other, such as "cuda", runs them under
+            torch. If that fails, a message says so and the CPU takes over.
+        in_torch: Whether the CPU runs the bundle's own networks under torch, so that they need no graphs.
 
     Attributes:
         parts: By role, the networks of the bundles that this one names as parts.
@@ -54,10 +60,11 @@ class Model:
         bundle: Bundle | None = None,
         *,
         cores: int | None = None,
-        device: str | None = None,
+        device: str | Gpu | SharedGpu | None = None,
+        in_torch: bool = False,
         _loaded: dict[Path, Networks] | None = None,
     ) -> None:
-        self.task, self.bundle, self.device = task, bundle or task.bundle(), device or best_device()
+        self.task, self.bundle = task, bundle or task.bundle()
         self.weights_id = self.bundle.weights_sha256[:12]
         self.bundle.check_keys()
         with errors_about(self.bundle.name):
@@ -70,8 +77,20 @@ class Model:
         self._preprocessing = steps_of(self.bundle, "preprocessing")
         self._postprocessing = steps_of(self.bundle, "postprocessing")
         self._tracer_index = self._find_tracer()
-        self._load(cores or core_count(), {} if _loaded is None else _loaded)
+        self.gpu = _gpu_named(device) if isinstance(device, str) else device
+        self._load(cores or core_count(), in_torch, {} if _loaded is None else _loaded)
         self.predict = self.networks.predict
+
+    @property
+    def device(self) -> str:
+        """Where the networks run now."""
+        return self.gpu.device if self.gpu else "cpu"
+
+    @property
+    def has_others_steps(self) -> bool:
+        """Whether any step or inferer is not ours, so that each process which runs it must import torch."""
+        steps = (*self._preprocessing, self.inferer, *self._postprocessing)
+        return not all(map(is_ours, steps)) or any(route.has_others_steps for route in self.routes.values())
 
     def measure(self, image: Image, *, file: str = "", **options: Any) -> Any:
         """The one way through, for every interface. `options` are the task's, from `Task.checked_options`."""
@@ -100,8 +119,8 @@ class Model:
         import torch
 
         with torch.no_grad():
-            batch = self.inferer(prepared.tensor[None].to(self.device), self.networks.module, **where)
-        return placed_like(batch[0].cpu(), prepared)
+            batch = self.networks.through(partial(self.inferer, **where), prepared.tensor[None])
+        return placed_like(batch[0], prepared)
 
     def trace(self, prediction: Raster, prepared: Raster, where: Any) -> Any:
         """The postprocessing, as far as the step that finds the outline. `where` goes to that step's `trace`."""
@@ -157,7 +176,7 @@ class Model:
         names = f"{pipeline.inferer.__name__} and {pipeline.tracer.__name__}" if pipeline else "a pipeline"
         return f"{names}, on the input's own frames or slices"
 
-    def _load(self, cores: int, loaded: dict[Path, Networks]) -> None:
+    def _load(self, cores: int, in_torch: bool, loaded: dict[Path, Networks]) -> None:
         """Its own networks, its parts' and its routes. A bundle that several of them name is loaded once."""
         pipeline = self.task.pipeline
         parts, routes = (pipeline.parts, pipeline.routes) if pipeline else ((), {})
@@ -168,9 +187,9 @@ class Model:
             raise CalipersError(f"{self.bundle.name} needs {self._frame_of_run()}")
         self.networks = loaded[self.bundle.weights_path] = Networks(
             self.bundle,
-            self.device,
+            self.gpu,
             cores,
-            in_torch=not is_ours(self.inferer),
+            in_torch=in_torch or not is_ours(self.inferer),
             calls_at_once=pipeline.calls_at_once if pipeline else 1,
             sample_inputs=partial(sample_inputs, self.task, self.bundle),
         )
@@ -178,14 +197,22 @@ class Model:
             loaded[self.task.bundle().weights_path] = self.networks
         for part in self.bundle.parts.values():
             if part.weights_path not in loaded:
-                loaded[part.weights_path] = Networks(part, self.device, cores)
+                loaded[part.weights_path] = Networks(part, self.gpu, cores)
         self.parts = {role: loaded[part.weights_path] for role, part in self.bundle.parts.items()}
         self.routes = {
             role: Model(
-                task, task.bundle(self.bundle.routes[role].folder), cores=cores, device=self.device, _loaded=loaded
+                task, task.bundle(self.bundle.routes[role].folder), cores=cores, device=self.gpu, _loaded=loaded
             )
             for role, task in routes.items()
         }
+
+
+def _gpu_named(name: str) -> Gpu | None:
+    if name in ("cpu", ""):
+        return None
+    from calipers.runtime.gpu import Gpu
+
+    return Gpu(name)
 
 
 def _mask_of(prediction: Raster) -> np.ndarray:
@@ -200,7 +227,7 @@ def sample_inputs(task: Task, bundle: Bundle) -> dict[str, list[np.ndarray]]:
     """
     shipped = (task.bundle(name) for name in task.bundles if (task.bundle_folder / name / "configs").is_dir())
     original = next((each for each in shipped if each.weights_sha256 == bundle.weights_sha256), bundle)
-    return network_inputs(Model(task, original, device=_TORCH_ON_CPU), sample_folder(task.name))
+    return network_inputs(Model(task, original, in_torch=True), sample_folder(task.name))
 
 
 def network_inputs(model: Model, folder: Path) -> dict[str, list[np.ndarray]]:
