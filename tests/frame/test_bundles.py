@@ -56,6 +56,7 @@ def test_a_bundle_is_complete(name, tmp_path):
     verify_metadata(meta_file=config(name, "metadata.json"), filepath=str(tmp_path / "schema.json"))
     metadata = json.loads((SHIPPED_FOLDER / name / "configs/metadata.json").read_text())
     assert metadata["version"] in metadata["changelog"]
+    assert metadata["required_packages_version"]["monai-calipers"] == calipers.__version__
     assert not {"@", "$"} & set(json.dumps(find_bundle(name).pipeline))
 
 
