@@ -43,7 +43,10 @@ class AgreeWithEmbeddingd(Step):
 class CleanBoundaryd(Step):
     """DBSCAN clean-up: keep the arcs of a skull line that agree on one ellipse. Gives a binary line.
 
-    The arguments are those of `skull_line.clean_boundary`.
+    Args:
+        eps_px: DBSCAN's radius.
+        min_samples: DBSCAN's count, in occupied cells of 4 x 4 pixels.
+        tolerance: How far from the ellipse a point may lie, as a share of its radius.
 
     Example:
         >>> CleanBoundaryd("line", eps_px=8)({"line": probabilities})

@@ -56,8 +56,8 @@ def measure_exams(
         options: The task's own, such as `age_days`.
 
     Returns:
-        `files`, one result an input, and `exams`. A file that cannot be read has the status "error". No result holds
-        its outline or mask, so a cohort fits in memory; `calipers.measure` gives those, and `out` saves them.
+        Two lists of results, `files` and `exams`. A file that cannot be read has the status "error". The results hold
+        no masks, so that a cohort fits in memory. `calipers.measure` gives a mask, and `out` saves them all.
 
     Raises:
         CalipersError: If a table, an option, the model or the output folder cannot be used.

@@ -25,7 +25,7 @@ def add_options(parser: ArgumentParser) -> None:
     add(
         "--recipe",
         default="fine-tune",
-        help="fine-tune: from the model's weights (default); scratch: as those were trained; paper: as published",
+        help="fine-tune: from the model's weights (default); scratch: afresh; paper: near to a published method",
     )
     add("--epochs", type=int, help="passes over the data (default: the recipe's)")
     add("--minutes", type=float, help="finish within this time, by shortening the schedule")

@@ -41,7 +41,12 @@ def mask_suffix(image: Image) -> str:
 
 
 def write_mask(mask: np.ndarray, image: Image, stem: str | Path) -> Path:
-    """Write label values, shaped like `image.pixels` (or one frame of a still), to `stem` + `mask_suffix`.
+    """Write a mask that lies on its image: a PNG for a plain picture, and otherwise NIfTI.
+
+    Args:
+        mask: Label values, shaped like `image.pixels`, or (rows, columns) for a still.
+        image: The image that it belongs to.
+        stem: The path to write, without a suffix.
 
     Raises:
         OSError: The mask could not be written whole. No part of it is left.

@@ -35,6 +35,10 @@ def read_image(path: str | Path) -> Image:
 
     Raises:
         CalipersError: The input is missing, damaged, too large or not an image. The message names the cause.
+
+    Example:
+        >>> image = read_image("head.dcm")
+        >>> image.pixels.shape, image.calibration_at([(410, 260)]).spacing_mm
     """
     path = Path(path)
     is_series = series_folder(path) is not None

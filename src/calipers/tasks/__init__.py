@@ -28,7 +28,14 @@ def is_own_task(name: str) -> bool:
 
 @cache
 def get_task(name: str) -> "Task":
-    """The task with a name such as "fetal-head". Only that task's code is imported."""
+    """Find an installed task. Only that task's code is imported.
+
+    Args:
+        name: As on the command line.
+
+    Example:
+        >>> get_task("left-ventricle").labels
+    """
     if is_own_task(name):
         return importlib.import_module(f"{__name__}.{name.replace('-', '_')}").TASK
     from importlib.metadata import entry_points
