@@ -30,9 +30,28 @@ def file_fingerprint(path: str | Path) -> str:
     return f"{size}-{checksum:08x}"
 
 
+class LabelsFingerprint:
+    """Of a mask's values, however a file stores them. It is taken a frame at a time, and is the object's `str`."""
+
+    def __init__(self) -> None:
+        self._size = self._checksum = 0
+
+    def add(self, labels: np.ndarray) -> np.ndarray:
+        """Take in the next frames, and pass them on."""
+        self._size += labels.size
+        self._checksum = crc32(np.ascontiguousarray(labels, np.uint8).data, self._checksum)
+        return labels
+
+    def __str__(self) -> str:
+        return f"{self._size}-{self._checksum:08x}" if self._size else ""
+
+
 def labels_fingerprint(mask: np.ndarray | None) -> str:
-    """Of a mask's values, however a file stores them."""
-    return "" if mask is None else f"{mask.size}-{crc32(np.ascontiguousarray(mask, np.uint8).data):08x}"
+    """A whole mask's `LabelsFingerprint`."""
+    fingerprint = LabelsFingerprint()
+    if mask is not None:
+        fingerprint.add(mask)
+    return str(fingerprint)
 
 
 def input_fingerprint(path: Path, image: Image | None = None) -> str:

@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,17 +25,24 @@ from calipers.batch.corrections import (
 )
 from calipers.batch.decisions import Decision
 from calipers.batch.exam_facts import Known, facts_of_file, header_facts, read_study
-from calipers.batch.fingerprints import file_fingerprint, files_fingerprint, input_fingerprint, labels_fingerprint
+from calipers.batch.fingerprints import (
+    LabelsFingerprint,
+    file_fingerprint,
+    files_fingerprint,
+    input_fingerprint,
+    labels_fingerprint,
+)
 from calipers.bundles.bundle import Bundle
 from calipers.core.result import ACCEPTED, CORRECTED, MEASURED, REJECTED, Result
 from calipers.core.task import Options, Task
 from calipers.datasets.submitted import StoredLabel
 from calipers.errors import CalipersError
 from calipers.images import Image, read_image, read_mask, source_files
-from calipers.images.masks import mask_suffix
+from calipers.images.masks import mask_suffix, write_mask_frames
 from calipers.images.spacing_table import TABLE_SOURCE
 from calipers.outputs import saving
 from calipers.outputs.faults import describe
+from calipers.parallel import using_cores
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 from calipers.upstream import quiet_pydicom
@@ -209,6 +216,11 @@ def read_input(plan: Plan, job: Job) -> Image:
 
 def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
     """Read, measure and save one input. Only a fault of the output's disk is raised, since it fails every job."""
+    with using_cores(model.cores):
+        return _outcome(plan, model, job)
+
+
+def _outcome(plan: Plan, model: Model, job: Job) -> Outcome:
     task, path = plan.task, plan.working_folder / job.file
     shows_facts = bool(task.exam_appliers and plan.save - {"mask"})
     try:
@@ -219,12 +231,13 @@ def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
         result, used = _result(plan, model, job, image, history.input)
     except Exception as error:  # one file must never end a cohort's run
         return replace(failed(plan, job, describe(error)), header=header_facts(read_study(path)))
-    mask_stem = None if used else plan.staged(job.stem)
-    paths, failures = saving.save_outputs(task, image, result, plan.out, job.stem, plan.save, mask_stem)
+    drawn = LabelsFingerprint()
+    write_mask = None if used else partial(_write_staged_mask, plan, job, drawn)
+    paths, failures = saving.save_outputs(task, image, result, plan.out, job.stem, plan.save, write_mask)
     files = {kind: _sizes(written, plan.out) for kind, written in paths.items() if kind != "mask"}
     for mask in paths.get("mask", ()):
         files["mask"] = {saving.mask_name(job.stem, mask_suffix(image)): file_fingerprint(mask)}
-        history = history._replace(model_mask=labels_fingerprint(result.mask))
+        history = history._replace(model_mask=str(drawn))
     return Outcome(
         row=saving.table_row(task, result),
         headline=result.headline() if result.measured else "",
@@ -239,6 +252,13 @@ def measure_job(plan: Plan, model: Model, job: Job) -> Outcome:
         known=digest(job.known) if shows_facts else "",
         exam_record=task.exam_rule.file(result).record,
     )
+
+
+def _write_staged_mask(plan: Plan, job: Job, drawn: LabelsFingerprint, image: Image, result: Result) -> list[Path]:
+    if (frames := result.mask_frames()) is None:
+        return []
+    stem = saving.output_folder(plan.out, "mask") / plan.staged(job.stem)
+    return [write_mask_frames(map(drawn.add, frames), image, stem)]
 
 
 def _result(plan: Plan, model: Model, job: Job, image: Image, content: str) -> tuple[Result, list[str]]:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import cv2
 import numpy as np
 
 from calipers.batch.corrections import History
@@ -51,11 +52,13 @@ def older_cases(out: Path, outcomes: Mapping[str, dict[str, Any]]) -> Iterator[t
 
 
 def is_as_written(path: Path) -> bool:
-    """Whether a mask's bytes are those that Calipers would write for its values. Other programs' are not."""
+    """Whether a mask's bytes are those that Calipers 0.2.0 would write for its values. Other programs' are not."""
     try:
         mask = read_image(path)
     except CalipersError:
         return False
+    if path.suffix == ".png":
+        return path.read_bytes() == cv2.imencode(".png", mask.pixels[0].astype(np.uint8))[1].tobytes()
     with TemporaryDirectory() as folder:
         return filecmp.cmp(path, write_mask(mask.pixels, mask, Path(folder, "mask")), shallow=False)
 

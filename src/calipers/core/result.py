@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any, Literal, TypeVar
@@ -86,6 +86,10 @@ class Result:
     def draw_mask(self) -> np.ndarray | None:
         """The mask of a task that keeps its outlines as contours. It is drawn only when it is wanted."""
         return None
+
+    def mask_frames(self) -> Iterable[np.ndarray] | None:
+        """The frames of `mask`. A task that outlines long clips draws each as it is asked for."""
+        return self.mask
 
     def headline(self) -> str:
         """A measured result in a few words."""

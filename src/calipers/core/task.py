@@ -101,6 +101,7 @@ class Pipeline(NamedTuple):
         inferer: With `tracer`, the postprocessing step that gives the outline, the classes that `run` relies on.
             A bundle that lacks either is run as plain MONAI would run it, and its mask is measured.
         calls_at_once: From how many threads `run` calls the networks.
+        shares_out_frames: Whether the inferer gives each core frames of its own, so that a call gets one core.
         parts: The roles that the bundle's `pipeline#parts` fills. `run` finds their networks in `Model.parts`.
         routes: By their roles in `pipeline#routes`, the tasks to which `run` hands images, as `Model.routes`.
         describe: Takes an image, a `Model` and the result of a person's mask; adds what only the networks can tell.
@@ -114,6 +115,7 @@ class Pipeline(NamedTuple):
     parts: tuple[str, ...] = ()
     routes: Mapping[str, Task] = {}
     describe: Callable[[Image, Any, Any], Result] | None = None
+    shares_out_frames: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,7 @@ import io
 import math
 import struct
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import BinaryIO
@@ -25,9 +23,10 @@ from calipers.images.grey import rgb_to_grey
 from calipers.images.image import Image, stack_frames
 from calipers.images.jpeg import check_jpeg, decode_jpeg
 from calipers.images.limits import MAX_WHOLE_FILE_BYTES, check_bytes, check_size
+from calipers.parallel import across_cores, in_slices
 
 _PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-_FRAMES_AT_ONCE = 16
+_FRAMES_READ_AT_ONCE, _FRAMES_A_THREAD = 128, 8
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
 _FRAME_STARTS = (b"\xff\xd8\xff", _JPEG_2000_SIZE, b"\0\0\0\x0cjP  ")
@@ -63,11 +62,13 @@ def read_grey_frames(dataset: Dataset, path: Path) -> Image:
     is_video = transfer_syntax(dataset) in uid.MPEGTransferSyntaxes
     with _pixel_source(dataset, keyword, path) as source:
         image = _video(source, count) if is_video else Image(_frames(dataset, keyword, source))
-    if image.pixels.shape[1:] != shape:
-        raise CalipersError(
-            f"the DICOM file is damaged: a frame is {image.pixels.shape[1:]}, but its header says {shape}"
-        )
+    _check_frame(image.pixels[0], shape)
     return image if is_video else Image(_as_displayed(dataset, image.pixels))
+
+
+def _check_frame(frame: np.ndarray, shape: tuple[int, ...]) -> None:
+    if frame.shape != shape:
+        raise CalipersError(f"the DICOM file is damaged: a frame is {frame.shape}, but its header says {shape}")
 
 
 def storage_class(dataset: Dataset) -> str:
@@ -127,9 +128,17 @@ def _frames(dataset: Dataset, keyword: str, source: BinaryIO) -> np.ndarray:
     else:
         spans = _frame_spans(source)
         count = max(listed, len(spans))
-        frames = _decompressed(dataset, keyword, (_joined(source, *span) for span in spans), count)
+        compressed = (_joined(source, *span) for span in spans)
+        if syntax == uid.JPEGBaseline8Bit and tags.text(dataset, "PhotometricInterpretation") != "RGB":
+            check_size(count, *frame_shape(dataset))
+            return _whole(_jpeg_luma(compressed, len(spans), frame_shape(dataset)), count)
+        is_colour = tags.number(dataset, "SamplesPerPixel") > 1
+        frames = _grey_frames(dataset, keyword, (encapsulate([_checked(frame, is_colour)]) for frame in compressed), 1)
     check_size(count, *frame_shape(dataset))
-    pixels = stack_frames(frames, count)
+    return _whole(stack_frames(frames, count), count)
+
+
+def _whole(pixels: np.ndarray, count: int) -> np.ndarray:
     if len(pixels) < count:
         raise CalipersError(f"the DICOM file is truncated: it holds {len(pixels)} of its {count} frames")
     return pixels
@@ -163,17 +172,18 @@ def _joined(source: BinaryIO, position: int, fragment_count: int) -> bytes:
     return b"".join(islice(generate_fragments(source), fragment_count))
 
 
-def _decompressed(dataset: Dataset, keyword: str, frames: Iterator[bytes], count: int) -> Iterator[np.ndarray]:
-    syntax, colour = transfer_syntax(dataset), tags.text(dataset, "PhotometricInterpretation")
-    if syntax != uid.JPEGBaseline8Bit or colour == "RGB":
-        is_colour = tags.number(dataset, "SamplesPerPixel") > 1
-        yield from _grey_frames(dataset, keyword, (encapsulate([_checked(frame, is_colour)]) for frame in frames), 1)
-    elif count == 1:  # the usual kind: only its luma need be decoded
-        yield from map(decode_jpeg, frames)
-    else:
-        with ThreadPoolExecutor(2) as pool:
-            while some := list(islice(frames, _FRAMES_AT_ONCE)):
-                yield from pool.map(partial(decode_jpeg, still=False), some)
+def _jpeg_luma(frames: Iterator[bytes], count: int, shape: tuple[int, int]) -> np.ndarray:
+    """The usual kind of compression, whose colour need not be decoded."""
+    pixels, numbered = np.empty((count, *shape), np.uint8), enumerate(frames)
+
+    def decode(some: list[tuple[int, bytes]]) -> None:
+        for index, data in some:
+            _check_frame(frame := decode_jpeg(data, still=count == 1), shape)
+            pixels[index] = frame
+
+    while read := list(islice(numbered, _FRAMES_READ_AT_ONCE)):
+        list(across_cores(decode, [read[part] for part in in_slices(len(read), _FRAMES_A_THREAD)]))
+    return pixels
 
 
 def _checked(frame: bytes, colour: bool) -> bytes:

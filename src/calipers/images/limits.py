@@ -1,5 +1,7 @@
 """The largest inputs that are read. Readers check them against the header, before decoding."""
 
+from pathlib import Path
+
 from calipers.errors import CalipersError
 
 MAX_PIXELS_PER_FRAME = 50_000_000
@@ -26,3 +28,9 @@ def check_size(frames: int, rows: int, columns: int) -> None:
 def check_bytes(what: str, count: int, limit: int) -> None:
     if count > limit:
         raise CalipersError(f"{what} is too large: the limit is {limit:,} bytes")
+
+
+def whole_file(path: Path) -> bytes:
+    """A file's content, unless it is past the limit."""
+    check_bytes("the file", path.stat().st_size, MAX_WHOLE_FILE_BYTES)
+    return path.read_bytes()

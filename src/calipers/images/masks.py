@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from calipers.errors import CalipersError
@@ -17,6 +16,7 @@ from calipers.images.image import Image
 from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
 from calipers.images.mask_grid import on_grid_of
 from calipers.images.mask_values import mask_values
+from calipers.images.png import encode_png
 from calipers.images.reading import damage_reported, read_image
 from calipers.images.stored_data import text_header
 from calipers.tables.reading import name_key
@@ -55,14 +55,20 @@ def write_mask(mask: np.ndarray, image: Image, stem: str | Path) -> Path:
     labels = labels[None] if labels.ndim == 2 else labels
     if labels.shape != image.pixels.shape:
         raise ValueError(f"the mask is {labels.shape}, but its image is {image.pixels.shape}")
+    return write_mask_frames(labels, image, stem)
+
+
+def write_mask_frames(frames: Iterable[np.ndarray], image: Image, stem: str | Path) -> Path:
+    """`write_mask` of uint8 (rows, columns), one for each of the image's, so that a clip's need not be held at once."""
     path = Path(f"{stem}{mask_suffix(image)}")
     if path.suffix == ".png":
-        write_bytes(path, cv2.imencode(".png", labels[0])[1].tobytes())
+        (labels,) = frames
+        write_bytes(path, encode_png(labels))
     else:
         from calipers.images.volumes import write_nifti
 
         with replacing(path) as partial:
-            write_nifti(labels, image, partial)
+            write_nifti(frames, image, partial)
     return path
 
 

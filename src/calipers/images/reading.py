@@ -16,7 +16,7 @@ from calipers.images.image import Image
 # Modules are imported on first use, because their libraries are slow to load.
 _READERS = {
     **dict.fromkeys(PICTURE_FORMATS, ("pictures", "read_pages")),
-    "png": ("pictures", "read_png"),
+    "png": ("png", "read_png"),
     "jpeg": ("pictures", "read_jpeg"),
     "video": ("video", "read_video"),
     "nifti": ("volumes", "read_nifti"),

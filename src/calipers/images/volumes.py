@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -78,10 +78,11 @@ def _grey_plane(plane: np.ndarray) -> np.ndarray:
     return plane[..., 0].T if plane.shape[2] == 1 else rgb_to_grey(plane.swapaxes(0, 1))
 
 
-def write_nifti(labels: np.ndarray, image: Image, path: Path) -> None:
-    """Write uint8 (slices, rows, columns) with the geometry of `image`."""
+def write_nifti(frames: Iterable[np.ndarray], image: Image, path: Path) -> None:
+    """Write uint8 (rows, columns), one for each frame or slice of `image`, with its geometry."""
     import nibabel
 
+    labels = np.broadcast_to(np.uint8(0), image.pixels.shape)  # only for the header
     if image.nifti_header is None:
         nifti = nibabel.Nifti1Image(labels.T, image.affine)
         nifti.set_qform(image.affine, code="scanner")
@@ -96,10 +97,14 @@ def write_nifti(labels: np.ndarray, image: Image, path: Path) -> None:
         for name in header:
             if name.startswith(("pixdim", "xyzt_units", "qform_", "sform_", "quatern_", "qoffset_", "srow_")):
                 nifti.header[name] = header[name]
+    nifti.update_header()
+    nifti.header.set_slope_inter(1, 0)
     with path.open("wb") as stored:
         packing = igzip.GzipFile("", "wb", 1, stored, mtime=0) if path.suffix.lower() == ".gz" else stored
         with packing as file:
-            nifti.to_stream(file)
+            nifti.header.write_to(file)
+            for _, frame in zip(labels, frames, strict=True):
+                file.write(np.ascontiguousarray(frame, np.uint8).reshape(labels[0].size).data)
 
 
 def read_nrrd(path: Path) -> Image:

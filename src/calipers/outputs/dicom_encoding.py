@@ -57,7 +57,7 @@ def file_bytes(instance: Item) -> bytes:
 
 
 def _elements(item: Mapping[str, Any]) -> bytes:
-    parts = []
+    parts: list[bytes] = []
     for _, keyword, kind, start, length in sorted(map(_described, item)):
         if (value := item[keyword]) is not None:
             content = _value(kind, value)

@@ -16,9 +16,12 @@ from calipers.core.task import Output, Task
 from calipers.drawing.plain import pictures_of, write_declined_overlay
 from calipers.errors import CalipersError
 from calipers.files import write_bytes
-from calipers.images import Image, write_mask
+from calipers.images import Image
 from calipers.outputs.faults import describe, disk_fault
 from calipers.outputs.markups import markups_document
+from calipers.parallel import across_cores
+
+MaskWriter = Callable[[Image, Result], list[Path]]
 
 DEFAULT_SAVE = "mask,overlay"
 TABLE_NAME = "results.csv"
@@ -56,7 +59,7 @@ def endings_by_kind(task: Task) -> list[tuple[str, ...]]:
 
 
 def known_kinds(task: Task) -> list[str]:
-    return [kind for kind in _outputs(task) if kind != TABLES]
+    return ["mask", *(kind for kind in _outputs(task) if kind != TABLES)]
 
 
 def table_columns(task: Task) -> list[str]:
@@ -74,36 +77,48 @@ def table_row(task: Task, result: Result) -> dict[str, Any]:
 
 
 def save_outputs(
-    task: Task, image: Image, result: Result, out: Path, stem: str, kinds: Collection[str], mask_stem: str | None
+    task: Task,
+    image: Image,
+    result: Result,
+    out: Path,
+    stem: str,
+    kinds: Collection[str],
+    write_mask: MaskWriter | None,
 ) -> tuple[dict[str, list[Path]], list[str]]:
     """Write one result's files, and return them by kind, with a sentence for each kind that failed.
 
-    A kind that fails costs only itself, unless the disk is at fault. The mask is named `mask_stem`, and without
-    one it is not written.
+    A kind that fails costs only itself, unless the disk is at fault. Without `write_mask`, no mask is written.
     """
-    paths, failures = {}, []
     writers = {kind: output.write for kind, output in _outputs(task).items()}
+    if write_mask:
+        writers = {"mask": lambda image, result, _: write_mask(image, result), **writers}
     writers["sr"] = partial(_write_sr, task, segmentation=output_folder(out, "seg") / f"{stem}.dcm")
     if not result.measured:
         ending = pictures_of(task).overlay.endings[0]
         writers = {"json": writers["json"], "overlay": partial(write_declined_overlay, ending)}
-    if mask_stem is None:
-        writers.pop("mask", None)
+    paths: dict[str, list[Path]] = {}
+    failures: dict[str, str] = {}
+
+    def write_each(some: list[str]) -> None:
+        for kind in some:
+            start = output_folder(out, kind) / stem
+            try:
+                if not start.parent.is_dir():
+                    start.parent.mkdir(parents=True, exist_ok=True)
+                paths[kind] = writers[kind](image, result, start)
+            except Exception as error:
+                with suppress(OSError):
+                    remove_outputs(task, out, [kind], stem)
+                if fault := disk_fault(error):
+                    raise fault from None
+                failures[kind] = f"{kind} not saved: {describe(error)}"
+
     wanted = [kind for kind in writers if kind in kinds or kind == TABLES]
-    for kind in wanted:
-        start = output_folder(out, kind) / (mask_stem if mask_stem and kind == "mask" else stem)
-        try:
-            start.parent.mkdir(parents=True, exist_ok=True)
-            paths[kind] = writers[kind](image, result, start)
-        except Exception as error:
-            with suppress(OSError):
-                remove_outputs(task, out, [kind], stem)
-            if fault := disk_fault(error):
-                raise fault from None
-            failures.append(f"{kind} not saved: {describe(error)}")
-            if kind in _EXPORTS and "mask" in writers and "mask" not in wanted:
-                wanted.append("mask")  # or the outline would be lost
-    return paths, failures
+    has_long_mask = "mask" in wanted and len(image.pixels) > 1  # it is written beside the others
+    list(across_cores(write_each, [wanted[:1], wanted[1:]] if has_long_mask else [wanted]))
+    if failures.keys() & _EXPORTS and "mask" in writers and "mask" not in wanted:
+        write_each(["mask"])  # or the outline would be lost
+    return paths, [failures[kind] for kind in writers if kind in failures]
 
 
 def remove_outputs(task: Task, out: Path, kinds: Collection[str], stem: str) -> None:
@@ -118,9 +133,8 @@ def remove_outputs(task: Task, out: Path, kinds: Collection[str], stem: str) -> 
 
 
 def _outputs(task: Task) -> dict[str, Output]:
-    """Every kind of file that the task can write, in the order of writing."""
+    """The task's kinds of file, in the order of writing. A mask may be a person's, so it is not among them."""
     return {
-        "mask": Output(_write_mask, ()),  # it may be a person's, so it is never removed by its name
         **task.outputs,
         "json": _json(".json", lambda image, result: {**table_row(task, result), **result.details()}),
         "overlay": pictures_of(task).overlay,
@@ -140,10 +154,6 @@ def _json(ending: str, content: Callable[[Image, Any], object], indent: int | No
         return [path]
 
     return Output(write, (ending,))
-
-
-def _write_mask(image: Image, result: Result, stem: Path) -> list[Path]:
-    return [] if result.mask is None else [write_mask(result.mask, image, stem)]
 
 
 def _write_seg(task: Task, image: Image, result: Result, stem: Path) -> list[Path]:

@@ -17,6 +17,7 @@ from calipers.core.task import Task
 from calipers.errors import CalipersError, errors_about
 from calipers.images import Image, find_inputs, read_image
 from calipers.machine import core_count
+from calipers.parallel import using_cores
 from calipers.runtime.parts import Networks
 from calipers.runtime.steps import is_ours, placed_like, run_steps, steps_of
 from calipers.samples import sample_folder
@@ -78,7 +79,8 @@ class Model:
         self._postprocessing = steps_of(self.bundle, "postprocessing")
         self._tracer_index = self._find_tracer()
         self.gpu = _gpu_named(device) if isinstance(device, str) else device
-        self._load(cores or core_count(), in_torch, {} if _loaded is None else _loaded)
+        self.cores = cores or core_count()
+        self._load(self.cores, in_torch, {} if _loaded is None else _loaded)
         self.predict = self.networks.predict
 
     @property
@@ -96,7 +98,8 @@ class Model:
         """The one way through, for every interface. `options` are the task's, from `Task.checked_options`."""
         applied = {each.name for each in self.task.options if each.apply}
         for_run = {name: value for name, value in options.items() if name not in applied}
-        result = self.task.refusal(image) or self._outlined(image, for_run).within_ranges(self._ranges)
+        with using_cores(self.cores):
+            result = self.task.refusal(image) or self._outlined(image, for_run).within_ranges(self._ranges)
         result = self.task.completed(result, options)
         file = file or str(image.path or "")
         return replace(result, file=file, model=self.bundle.name, weights=self.weights_id, device=self.device)
@@ -188,7 +191,7 @@ class Model:
         self.networks = loaded[self.bundle.weights_path] = Networks(
             self.bundle,
             self.gpu,
-            cores,
+            1 if pipeline and pipeline.shares_out_frames else cores,
             in_torch=in_torch or not is_ours(self.inferer),
             calls_at_once=pipeline.calls_at_once if pipeline else 1,
             sample_inputs=partial(sample_inputs, self.task, self.bundle),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -149,6 +149,15 @@ class VentricleResult(HeartFigures):
             if outline:
                 outline.paint(frame)
         return mask
+
+    def mask_frames(self) -> Iterable[np.ndarray] | None:
+        return map(self._drawn, self.outlines) if self.outlines and self.measured_mask is None else self.mask
+
+    def _drawn(self, outline: CavityOutline | None) -> np.ndarray:
+        frame = np.zeros(self.frame_shape, np.uint8)
+        if outline:
+            outline.paint(frame)
+        return frame
 
     @property
     def calibrated(self) -> bool:
