@@ -98,10 +98,11 @@ class Ellipse(NamedTuple):
         down = np.arange(rows) - self.center_y
         middle = self.center_x + down * xy / yy
         half = self.semi_major * self.semi_minor / yy * np.sqrt(np.maximum(yy - down**2, 0))
-        kind = np.int16 if columns < 2**15 else np.int32  # narrow integers compare several times faster
-        first, end = (np.clip(np.ceil(middle + side * half), 0, columns).astype(kind)[:, None] for side in (-1, 1))
-        x = np.arange(columns, dtype=kind)
-        return ((x >= first) & (x < end)).view(np.uint8)
+        first, end = np.ceil([middle - half, middle + half]).clip(0, columns).astype(int)
+        mask, crossed = np.zeros((rows, columns), np.uint8), np.flatnonzero(first < end)
+        for y, left, right in zip(crossed.tolist(), first[crossed].tolist(), end[crossed].tolist(), strict=True):
+            mask[y, left:right] = 1
+        return mask
 
 
 @lru_cache(maxsize=16)

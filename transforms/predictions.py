@@ -82,7 +82,10 @@ def label_map(values: np.ndarray, kind: Kind | None = None) -> np.ndarray:
         return values[:, 0].astype(np.uint8)
     if values.shape[1] <= 2 or kind in (Kind.BLACK_AND_WHITE, Kind.SEPARATE_MASKS):
         return (margins(values, 1, kind) > 0).view(np.uint8)
-    return values.argmax(axis=1).astype(np.uint8)
+    labels = np.empty(values[:, 0].shape, np.uint8)
+    for index, frame in enumerate(values):  # all at once would copy the clip
+        labels[index] = frame.argmax(axis=0)
+    return labels
 
 
 def one_hot(labels: np.ndarray, channels: int) -> np.ndarray:

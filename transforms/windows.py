@@ -81,12 +81,29 @@ class Window(NamedTuple):
 
     def sample(self, frame: np.ndarray) -> np.ndarray:
         """The window's pixels, black outside the frame. Shrinking averages, so that speckle does not alias."""
-        rows, columns = self.shape
+        return self._shrunk(self._finely(frame))
+
+    def sample_each(self, frames: np.ndarray) -> np.ndarray:
+        """`sample` of each of (frames, rows, columns). Four are taken as one picture's channels, in half the time."""
+        if len(frames) == 1:
+            return self.sample(frames[0])[None]
+        corners = self.to_frame(np.array([[-1, -1], [-1, self.shape[0]], [self.shape[1], -1], self.shape[::-1]]))
+        last = np.array(frames.shape[:0:-1]) - 1
+        left, top = np.clip(corners.min(axis=0) - 1, 0, last).astype(int)
+        right, bottom = np.clip(corners.max(axis=0) + 2, 0, last).astype(int) + 1
+        within, boxes = Window(self.matrix - [[0, 0, left], [0, 0, top]], self.shape), frames[:, top:bottom, left:right]
+        fours = (cv2.merge(list(boxes[start : start + 4])) for start in range(0, len(frames), 4))
+        return np.stack([self._shrunk(plane) for four in fours for plane in cv2.split(within._finely(four))])
+
+    def _finely(self, frame: np.ndarray) -> np.ndarray:
+        """The window, at a whole number of times its size."""
         step_px = max(map(math.hypot, *self.matrix[:, :2].tolist()))
         factor = min(max(math.ceil(step_px / 1.6), 1), 6)
-        fine = self.resized((rows * factor, columns * factor))
-        pixels = cv2.warpAffine(frame, fine.matrix, fine.shape[::-1], flags=_LINEAR)
-        return pixels if factor == 1 else cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA)
+        fine = self.resized((self.shape[0] * factor, self.shape[1] * factor))
+        return cv2.warpAffine(frame, fine.matrix, fine.shape[::-1], flags=_LINEAR)
+
+    def _shrunk(self, fine: np.ndarray) -> np.ndarray:
+        return fine if len(fine) == self.shape[0] else cv2.resize(fine, self.shape[::-1], interpolation=cv2.INTER_AREA)
 
     def interpolate(self, planes: np.ndarray) -> np.ndarray:
         """The window's part of smooth (channels, rows, columns), whose edges carry on outside."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import io
 import os
 import sys
@@ -10,7 +11,7 @@ import traceback
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from calipers.errors import CalipersError
@@ -22,6 +23,28 @@ def quiet_pydicom() -> None:
     The filter holds for every thread of a process, so only our own commands and workers set it.
     """
     warnings.filterwarnings("ignore", module=r"pydicom(\.|$)", category=UserWarning)
+
+
+def defer_pydicom_downloader() -> None:
+    """pydicom 3 imports requests, only to fetch its own test files, and that is over a third of its loading time.
+
+    Its module for them is then imported when one of its functions is first called.
+    """
+    name = "pydicom.data.download"
+
+    def call(function: str, *arguments: Any, **keywords: Any) -> Any:
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+        return getattr(importlib.import_module(name), function)(*arguments, **keywords)
+
+    def attribute(function: str) -> Any:
+        if function.startswith("_"):
+            raise AttributeError(function)
+        return partial(call, function)
+
+    stand_in = ModuleType(name)
+    vars(stand_in)["__getattr__"] = attribute
+    sys.modules.setdefault(name, stand_in)
 
 
 def let_monai_label_import() -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from calipers.cli.options import DEVICE_HELP, MODEL_HELP, add_spacing, add_task, explaining
 from calipers.tasks import get_task
+from calipers.upstream import defer_pydicom_downloader
 
 _OPTION_PREFIX = "task option "  # keeps a task's names apart from ours
 
@@ -56,6 +57,7 @@ def run(arguments: Namespace) -> int:
     from calipers.outputs.saving import DEFAULT_SAVE, parse_save
 
     atexit.register(gc.freeze)  # Python's last search for garbage takes a tenth of a one-file run
+    defer_pydicom_downloader()
     task = get_task(arguments.task)
     settings = Settings(
         named=arguments.inputs,

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,16 @@ def _sessions(graphs: Mapping[str, bytes], threads: int) -> Predict:
     options.log_severity_level = 3
     # Idle workers would otherwise spin, and take the cores from the steps between two calls.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # They load while the first file is being read.
+    loader, providers = ThreadPoolExecutor(threads), ["CPUExecutionProvider"]
     sessions = {
-        name: onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        for name, graph in graphs.items()
+        name: loader.submit(onnxruntime.InferenceSession, graph, options, providers) for name, graph in graphs.items()
     }
+    loader.shutdown(wait=False)
 
     def predict(network: str, batch: np.ndarray) -> list[np.ndarray]:
         try:
-            return sessions[network].run(None, {"image": np.ascontiguousarray(batch, np.float32)})
+            return sessions[network].result().run(None, {"image": np.ascontiguousarray(batch, np.float32)})
         except (KeyError, InvalidArgument) as error:
             item = f"pipeline#networks#{network}#input_shape"
             raise CalipersError(f"the inferer's sizes need {item} to be {list(batch.shape[1:])}") from error

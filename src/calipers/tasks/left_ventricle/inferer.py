@@ -5,14 +5,14 @@ own pixels, and `presence`, each frame's probability of being an apical view of 
 the probabilities of `Findings`, or NaN from a network that does not inspect.
 """
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from calipers.images import Spacing, to_uint8
+from calipers.parallel import across_cores, in_slices
 from calipers.runtime.inferer import Inferer
 from calipers.runtime.networks import Predict
 from calipers.transforms.predictions import sigmoid
@@ -71,13 +71,14 @@ class WholeFrameInferer(VentricleInferer):
 
     def look(self, frames: np.ndarray, pixel_size: Spacing, predict: Predict) -> tuple[_Answer, Window]:
         window = Window.whole(frames.shape[1:], (self.side, self.side), pixel_size)
-        logits, keypoints = [], []
-        for frame in frames:
-            batch = _batch(frame[None], window)
-            logits.append(predict("segmenter", batch)[0][0])
-            keypoints.append(((predict("keypoints", batch)[0][0] + 1) * self.side - 1) / 2)
-        beliefs = np.full(len(frames), np.inf), _no_findings(len(frames))
-        return _Answer(np.stack(logits), window.to_frame(np.stack(keypoints)), *beliefs), window
+
+        def ask_about(some: np.ndarray) -> _Answer:
+            batch = _batch(some, window)
+            keypoints = ((predict("keypoints", batch)[0] + 1) * self.side - 1) / 2
+            beliefs = np.full(len(some), np.inf), _no_findings(len(some))
+            return _Answer(predict("segmenter", batch)[0], window.to_frame(keypoints), *beliefs)
+
+        return _gathered(ask_about, frames, frames_a_call=1), window
 
 
 @dataclass
@@ -144,27 +145,36 @@ class TwoLooksInferer(VentricleInferer):
 def _averaged(predict: Predict, still: np.ndarray, window: Window, others: Sequence[Window]) -> _Answer:
     """The mean of the answers through other windows and their mirror images, at half the size of `window`."""
     common = window.resized((window.shape[0] // 2, window.shape[1] // 2))
-    answers = []
-    for other in (each for zoomed in others for each in (zoomed, zoomed.mirrored())):
+
+    def ask_through(other: Window) -> tuple[np.ndarray, ...]:
         logits, keypoints, *beliefs = _ask(predict, "outliner", still, other)
         aligned = common.within(other.resized(logits.shape[2:])).interpolate(logits[0])
-        answers.append((aligned[None], order_keypoints(*keypoints[0])[None], *beliefs))
+        return aligned[None], order_keypoints(*keypoints[0])[None], *beliefs
+
+    answers = across_cores(ask_through, [each for zoomed in others for each in (zoomed, zoomed.mirrored())])
     return _Answer(*(np.mean(each, axis=0) for each in zip(*answers, strict=True)))
 
 
 def _ask(predict: Predict, network: str, frames: np.ndarray, window: Window) -> _Answer:
-    def ask_about(start: int) -> _Answer:
-        batch = _batch(frames[start : start + _FRAMES_A_CALL], window)
+    def ask_about(some: np.ndarray) -> _Answer:
+        batch = _batch(some, window)
         logits, keypoints, presence, *inspected = predict(network, batch)
         findings = inspected[0] if inspected else _no_findings(len(batch))
         is_blank = batch[:, 0, ::8, ::8].std(axis=(1, 2)) < _BLANK_DEVIATION
         return _Answer(logits, window.to_frame(keypoints), np.where(is_blank, -10, presence), findings)
 
-    if len(frames) <= _FRAMES_A_CALL:
-        return ask_about(0)
-    with ThreadPoolExecutor(2) as pool:  # One call cuts out its frames while the other is in the network.
-        answers = pool.map(ask_about, range(0, len(frames), _FRAMES_A_CALL))
-        return _Answer(*(np.concatenate(each) for each in zip(*answers, strict=True)))
+    return _gathered(ask_about, frames, _FRAMES_A_CALL)
+
+
+def _gathered(ask_about: Callable[[np.ndarray], _Answer], frames: np.ndarray, frames_a_call: int) -> _Answer:
+    """The answer for all the frames. Each part is put in its place as it comes, so the logits are held just once."""
+    parts, whole = in_slices(len(frames), frames_a_call), None
+    for part, answer in zip(parts, across_cores(ask_about, [frames[part] for part in parts]), strict=True):
+        whole = whole or _Answer(*(np.empty((len(frames), *each.shape[1:]), each.dtype) for each in answer))
+        for field, values in zip(whole, answer, strict=True):
+            field[part] = values
+    assert whole
+    return whole
 
 
 def _no_findings(frames: int) -> np.ndarray:
@@ -172,7 +182,7 @@ def _no_findings(frames: int) -> np.ndarray:
 
 
 def _batch(frames: np.ndarray, window: Window) -> np.ndarray:
-    return np.stack([window.sample(frame) for frame in frames])[:, None] * np.float32(1 / 255)
+    return window.sample_each(frames)[:, None] * np.float32(1 / 255)
 
 
 def _typical(answer: _Answer) -> int:

@@ -115,4 +115,4 @@ def _doubts(result: VentricleResult, prediction: Raster, frame: int, limits: Lim
     yield from shape_faults(outline, cavity, result.frame_shape, limits)
 
 
-PIPELINE = Pipeline(run, Settings, VentricleInferer, TraceCavityd, describe=describe)
+PIPELINE = Pipeline(run, Settings, VentricleInferer, TraceCavityd, describe=describe, shares_out_frames=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from calipers.transforms.contours import crossings, following
 from calipers.transforms.ventricle_keypoints import long_axis
 
 DISCS = 20
@@ -56,11 +57,11 @@ def measure_contour(contour: np.ndarray, keypoints: np.ndarray, spacing_mm: tupl
     axis = long_axis(keypoints * scale)
     length = float(np.hypot(*axis))
     along, across = np.array([axis, [-axis[1], axis[0]]]) / length @ ((contour - keypoints[0]) * scale).T
-    next_along, next_across = np.roll(along, -1), np.roll(across, -1)
+    next_along, next_across = following(along), following(across)
 
     # Each edge that crosses a level adds its offset going one way and subtracts it coming back.
     levels = (np.arange(DISCS) + 0.5) * length / DISCS
-    disc, edge = np.nonzero((along <= levels[:, None]) != (next_along <= levels[:, None]))
+    disc, edge = crossings(np.searchsorted(levels, along))
     rise = next_along[edge] - along[edge]
     offsets = across[edge] + (levels[disc] - along[edge]) / rise * (next_across[edge] - across[edge])
     widths = np.abs(np.bincount(disc, offsets * np.sign(rise), DISCS))

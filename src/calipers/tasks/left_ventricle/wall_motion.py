@@ -7,11 +7,13 @@ import cv2
 import numpy as np
 
 from calipers.images import Image, to_uint8
+from calipers.parallel import across_cores, in_slices
 from calipers.transforms.cavity_outline import CavityOutline
 from calipers.transforms.contour_clicks import evenly_spaced
 from calipers.transforms.ventricle_keypoints import close_window
 
 _SHAPE, _ZOOM = (112, 80), 1.25
+_FRAMES_A_THREAD = 16
 _WALL_POINTS = 24
 _INTO_WALL = 1.1  # of a point's distance from the cavity's middle
 _FLOW = {"winSize": (13, 13), "maxLevel": 1, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.01)}
@@ -33,7 +35,9 @@ class WallMotion:
 
     def __init__(self, image: Image, keypoints: np.ndarray) -> None:
         self._window = close_window(keypoints, image.pixel_shape, _SHAPE, _ZOOM)
-        self._frames = np.stack([self._window.sample(frame) for frame in to_uint8(image.pixels)])
+        frames = to_uint8(image.pixels)
+        parts = [frames[part] for part in in_slices(len(frames), _FRAMES_A_THREAD)]
+        self._frames = np.concatenate(list(across_cores(self._window.sample_each, parts)))
         changes = np.array([cv2.norm(one, other, cv2.NORM_L1) for one, other in pairwise(self._frames)])
         moving = changes[changes > _REPEAT_BELOW * np.percentile(changes, 98)]
         self._moves = len(moving) > 0
@@ -51,11 +55,13 @@ class WallMotion:
 
     def relative_volumes(self, outlines: Sequence[CavityOutline | None]) -> np.ndarray | None:
         """The volume within the walls, as a share of the first frame's; it drifts. None if they cannot be tracked."""
-        growth = np.ones(len(outlines))
-        for frame, outline in enumerate(outlines[:-1]):
-            if outline and not self.is_repeat[frame + 1]:
-                growth[frame + 1] = self._growth(frame, outline)
+        steps = list(enumerate(outlines[:-1]))
+        parts = across_cores(self._growths, [steps[part] for part in in_slices(len(steps), _FRAMES_A_THREAD)])
+        growth = np.concatenate([[1.0], *parts])
         return np.nancumprod(growth) if self._moves and np.isnan(growth).mean() < 0.5 else None
+
+    def _growths(self, steps: Sequence[tuple[int, CavityOutline | None]]) -> list[float]:
+        return [self._growth(frame, each) if each and not self.is_repeat[frame + 1] else 1.0 for frame, each in steps]
 
     def _growth(self, frame: int, outline: CavityOutline) -> float:
         """By what factor the volume changes to the next frame: the stretch across, squared, times that along."""
