@@ -39,9 +39,9 @@ class FactorisedUnit(nn.Module):
 
 
 class DualBranchNet(nn.Module):
-    """(batch, in_channels, rows, columns) in, with sides that are multiples of 8.
+    """Takes (batch, in_channels, rows, columns), with sides that are multiples of 8.
 
-    Out, at the same size: the logits of background and skull line, then `embedding_channels` more
+    At the same size, it gives the logits of background and skull line, then `embedding_channels` more
     channels. The defaults are the paper's network, with 2.079 M parameters. Train it with `DualBranchLoss`.
 
     Args:

@@ -114,9 +114,14 @@ class KeypointRegressor(nn.Module):
 
 
 class FCNKeypoints(nn.Module):
-    """The paper's pair. Calling it segments; ``keypoints`` is the second network.
+    """The two networks of Zhu, Fu and Chen. Calling it segments, and its attribute `keypoints` is the second network.
 
-    ``segmenter="unet"`` puts a U-Net in the FCN's place, as the paper's ablation does.
+    Args:
+        width: Scales VGG16's numbers of filters.
+        dense_channels: The size of the FCN's two dense layers.
+        segmenter: "fcn", or "unet" for a U-Net in its place, as in the paper's ablation.
+        side: The side of the square input, in pixels.
+        batch_norm: Whether the FCN has batch normalisation, which the paper's lacks.
     """
 
     def __init__(

@@ -11,7 +11,7 @@ _FUSED_NODES = 3
 
 
 class FusionUNetPlusPlus(nn.Module):
-    """(batch, in_channels, rows, columns) in, with sides that are multiples of 2**depth; logits of that size out.
+    """Takes (batch, in_channels, rows, columns), with sides that are multiples of `2**depth`, and gives logits.
 
     The defaults are the paper's network: 9.16 M parameters, and 0.04 M more for the fusion node.
     Train it on `all_outputs` with `DeepSupervisionDiceLoss`.

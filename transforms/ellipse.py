@@ -18,7 +18,15 @@ _MAX_ELONGATION = 50.0
 
 
 class Ellipse(NamedTuple):
-    """An ellipse in any one unit. `angle_rad` runs from +x to the major axis, clockwise on screen, from 0 to π."""
+    """An ellipse in any one unit.
+
+    Attributes:
+        center_x: The centre's distance to the right of the first pixel's centre.
+        center_y: Its distance below that.
+        semi_major: Half of the long axis.
+        semi_minor: Half of the short axis.
+        angle_rad: From +x to the long axis, clockwise on screen, from 0 to π.
+    """
 
     center_x: float
     center_y: float

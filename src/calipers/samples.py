@@ -10,7 +10,14 @@ from calipers.files import write_bytes
 
 
 def sample_folder(task: str = "") -> Path:
-    """The folder of a task's samples, or the one that holds them all. Copy it before writing in it."""
+    """The folder of a task's samples, or the one that holds them all. Copy it before writing in it.
+
+    Args:
+        task: Such as "fetal-head".
+
+    Example:
+        >>> calipers.measure("fetal-head", sample_folder("fetal-head") / "synthetic_head_20_weeks.dcm")
+    """
     # The samples lie beside the bundles, in a checkout and in an installed copy.
     folder = SHIPPED_FOLDER.parent / "sample_data" / task.replace("_", "-")
     if not folder.is_dir():

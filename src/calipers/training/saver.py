@@ -39,13 +39,15 @@ class BundleSaver:
         lr_scheduler: Saved in the checkpoint.
         network_options: Arguments to change in the new bundle's `network_def`.
         inference_changes: Values to change in its inference.json, by paths such as "inferer#side".
-        weight_bits: See `save_weights`.
+        weight_bits: Kernels are stored in half precision. Below 16, they are first rounded to this many bits.
         with_graphs: Whether to export the ONNX graphs now, and not at their first use.
         finish: Called with the new bundle's folder, before its files take their places.
 
     Example:
+        ```json
         {"_target_": "calipers.training.saver.BundleSaver", "bundle_root": "@bundle_root",
          "output_dir": "@output_dir", "split": "@split", "fine_tune": "@fine_tune"}
+        ```
     """
 
     bundle_root: str
