@@ -17,8 +17,8 @@ ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-def python(*arguments: object) -> None:
-    if status := subprocess.call([str(PYTHON), *map(str, arguments)], cwd=ROOT):
+def python(*arguments: object, **variables: str) -> None:
+    if status := subprocess.call([str(PYTHON), *map(str, arguments)], cwd=ROOT, env={**os.environ, **variables}):
         sys.exit(status)
 
 
@@ -29,10 +29,12 @@ def install(target: str) -> None:
     if stamp.exists() and stamp.read_text() in (f"{version} {target}", f"{version} .[dev]"):
         return
     print(f"Installing into {ENVIRONMENT}. This takes a few minutes, once.", flush=True)
-    if not stamp.exists():
+    if not stamp.exists() and Path(sys.prefix).resolve() != ENVIRONMENT:  # Windows cannot replace a running Python
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     python("-m", "pip", "install", "--quiet", "--upgrade", "pip")
-    python("-m", "pip", "install", "--quiet", "--no-compile", "--editable", target)
+    # setuptools warns every editable install against a folder with the package's name, and the checkout has none.
+    unwarned = "ignore:Editable installation"
+    python("-m", "pip", "install", "--quiet", "--no-compile", "--editable", target, PYTHONWARNINGS=unwarned)
     stamp.write_text(f"{version} {target}")
 
 
@@ -40,7 +42,7 @@ def measure_samples() -> None:
     for folder in sorted(path for path in (ROOT / "sample_data").iterdir() if path.is_dir()):
         print(f"\n{folder.name} (synthetic images)", flush=True)
         answers = folder / "answers.csv"
-        spacing = ["--spacing-csv", answers] if "pixel_size_mm" in answers.read_text() else []
+        spacing = ["--spacing-csv", answers] if b"pixel_size_mm" in answers.read_bytes() else []
         exams = ["--exams", folder / "exams.csv"] if (folder / "exams.csv").exists() else []
         out = ROOT / "results" / folder.name
         python("-m", "calipers", "measure", folder.name, folder, "--out", out, *spacing, *exams)

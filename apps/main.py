@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from calipers import __version__, upstream
+from calipers import __version__, systems, upstream
 from calipers.apps.label import routes
 from calipers.apps.label.inference import segment_names
 from calipers.apps.label.project import Project
@@ -55,6 +55,7 @@ class CalipersApp(MONAILabelApp):
 
     def on_init_complete(self) -> None:
         """Open the project and put our routes in place. MONAI Label calls this however the server was started."""
+        systems.let_output_take_any_name()
         upstream.quiet_pydicom()
         upstream.let_monai_label_start_jobs()
         upstream.let_monai_label_verify_tokens()

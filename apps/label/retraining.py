@@ -1,9 +1,9 @@
 """Fine-tune a served model on the submitted labels, and adopt the result only if it is clearly better."""
 
-import os
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from filelock import FileLock
 from monailabel.interfaces.tasks.train import TrainTask
 from pydantic import BaseModel, Field
 
+from calipers import systems
 from calipers.apps.label.adoption import compare, count_refusals
 from calipers.apps.label.holdout import check_enough, held_out_patients
 from calipers.apps.store.labels import LabelStore
@@ -26,7 +27,7 @@ from calipers.datasets.cases import read_case
 from calipers.datasets.patients import patients_of
 from calipers.datasets.submitted import StoredLabel
 from calipers.errors import CalipersError
-from calipers.files import write_json
+from calipers.files import move, write_json
 from calipers.images import read_image, read_mask
 from calipers.images.volumes import write_nifti
 from calipers.runtime.model import Model
@@ -104,8 +105,8 @@ class Retraining(TrainTask):
         return self.conclude(f"rolled back to {folder.name}, in {folder}")
 
     def __call__(self, request: Mapping[str, Any], datastore: object = None) -> dict[str, Any]:
-        if hasattr(os, "nice"):
-            os.nice(10)  # annotators' requests come first
+        systems.lower_priority()  # annotators' requests come first
+        systems.let_output_take_any_name()
         scratch = self._served.folder / ".training"
         self._served.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._served.folder / ".lock"):  # a killed server's job may still be ending
@@ -148,7 +149,7 @@ class Retraining(TrainTask):
         after = self._dice(Model(self._task, Bundle.read(candidate)), scored)
         is_better, evidence, figures = _judged(scored, before, after)
         if is_better:
-            candidate.rename(version)
+            move(candidate, version)
             self._served.adopt(version)
             message = f"adopted {version.name}. {evidence}. It is in {version}"
             self.conclude(message, adopted=True, best_metric=figures["dice_after"], **figures)
@@ -200,7 +201,8 @@ class Retraining(TrainTask):
 
     def _show_progress(self, epochs: int, progress: float) -> None:
         # Under a time limit the clock may be ahead of the epochs.
-        self._record(epoch=int(progress * epochs), total_epochs=epochs)
+        with suppress(PermissionError):  # on Windows, a reader that keeps the file open must not end the job
+            self._record(epoch=int(progress * epochs), total_epochs=epochs)
 
     def _record(self, **figures: Any) -> None:
         write_json(self._stats_path, read_cache(self._stats_path) | figures)

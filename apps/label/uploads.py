@@ -20,7 +20,7 @@ _SLICERS_STEM = "slicer"
 @contextmanager
 def received(upload: UploadFile) -> Iterator[Path]:
     """An upload as a temporary file that holds its own pixels. Its own name never becomes a path."""
-    with tempfile.TemporaryDirectory(prefix="calipers-") as folder:
+    with tempfile.TemporaryDirectory(prefix="calipers-", ignore_cleanup_errors=True) as folder:
         stem = _SLICERS_STEM if _SLICERS_FILE.fullmatch(upload.filename or "") else "upload"
         path = Path(folder) / f"{stem}{image_suffix(Path(upload.filename or ''))}"
         with path.open("wb") as file:

@@ -19,7 +19,7 @@ from calipers.apps.store.studies import ServedCase, Studies
 from calipers.apps.store.workspace import NotFoundError, Workspace, digest, read_cache
 from calipers.core.task import Task
 from calipers.errors import CalipersError
-from calipers.files import write_bytes, write_json
+from calipers.files import move, write_bytes, write_json
 from calipers.images import Image
 from calipers.progress import with_progress
 
@@ -130,7 +130,7 @@ class ArchiveStudies(Studies):
             with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
                 list(pool.map(fetch, range(1, len(uids) + 1), uids))
             shutil.rmtree(case.path, ignore_errors=True)
-            partial.rename(case.path)
+            move(partial, case.path)
 
     def _instances(self, entry: Listed) -> list[str]:
         uids = sorted(first_value(each, INSTANCE) for each in self._archive.search(entry.study, entry.series))

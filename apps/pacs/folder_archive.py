@@ -19,6 +19,7 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels.utils import get_expected_length
 from starlette.responses import Response
 
+from calipers import systems
 from calipers.apps.pacs import attributes
 from calipers.apps.pacs.archive import LEVELS, Archive, ArchiveError, frame_response, multipart, path_of
 from calipers.apps.pacs.attributes import Attributes, first_value, tag_of
@@ -147,6 +148,8 @@ class FolderArchive(Archive):
 def folder_of(url: str) -> Path:
     """The folder that a file: address names, typed plainly or escaped. It has no query or fragment."""
     typed = re.sub(r"^file://(localhost(?=/))?", "", url)
+    if systems.IS_WINDOWS and not re.match(r"/|[A-Za-z]:", typed):  # file://server/share, as a mapped drive resolves to
+        typed = f"//{typed}"
     escaped = url2pathname(typed.replace("#", "%23").replace("?", "%3F"))
     return studies_folder(typed if Path(typed).is_dir() and not Path(escaped).is_dir() else escaped)
 

@@ -18,7 +18,7 @@ from calipers.apps.store.measurements import LabelMeasurements
 from calipers.apps.store.studies import ServedCase
 from calipers.core.task import Task
 from calipers.errors import CalipersError
-from calipers.files import write_bytes
+from calipers.files import patiently, remove, write_bytes
 from calipers.outputs.dicom_common import content_digest, save_instance
 from calipers.outputs.dicom_encoding import dataset_of
 from calipers.outputs.dicom_sr import WITHDRAWN, exam_digest, exam_report, withdrawal
@@ -53,7 +53,7 @@ class Outbox:
             try:
                 waiting.mkdir(parents=True, exist_ok=True)
                 stored = self._send_label(case.as_stored, waiting) + self._send_exam(case.as_stored)
-                shutil.rmtree(waiting)
+                patiently(shutil.rmtree, waiting)
             except Exception as error:  # whatever it was, the annotator must hear that the label is safe
                 if not isinstance(error, (CalipersError, OSError)):
                     logger.exception("Exporting %s failed", case.id)
@@ -159,7 +159,7 @@ def _objects(folder: Path) -> dict[str, Dataset]:
 
 
 def _content_of(folder: Path) -> str:
-    return (folder / _CONTENT).read_text() if (folder / _CONTENT).exists() else ""
+    return (folder / _CONTENT).read_text("utf-8") if (folder / _CONTENT).exists() else ""
 
 
 def _keep(objects: Mapping[str, Dataset], content: str, folder: Path) -> None:
@@ -171,6 +171,6 @@ def _keep(objects: Mapping[str, Dataset], content: str, folder: Path) -> None:
 
 def _empty(folder: Path) -> None:
     """The digest goes first, so that it never vouches for only some of the objects."""
-    (folder / _CONTENT).unlink(missing_ok=True)
+    remove(folder / _CONTENT)
     for path in folder.glob("*"):
-        path.unlink()
+        remove(path)

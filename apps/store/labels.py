@@ -1,7 +1,6 @@
 """Label files, written so that none is ever lost, and moved so that each stays with its image."""
 
 import logging
-import os
 import re
 import shutil
 import threading
@@ -28,7 +27,7 @@ from calipers.datasets.submitted import (
     versions_of,
 )
 from calipers.errors import CalipersError
-from calipers.files import json_bytes, replacing
+from calipers.files import flush, json_bytes, move, remove, replacing
 from calipers.images import Image
 from calipers.images.content import files_checksum, stamp
 from calipers.images.formats import image_suffix
@@ -98,13 +97,13 @@ class LabelStore:
             self.find(case, tag)  # another image's label makes way
             with replacing(path) as partial:
                 write_nifti(mask, replace(image, nifti_header=None), partial)
-                _flush(partial)
+                flush(partial)
                 checksum = files_checksum(partial)
                 earlier = self._archive(folder, name)
                 _add_versions(folder, name, {checksum: record.as_json()})
-            _flush(path.parent)
+            flush(path.parent)
             for old in set(earlier) - {path}:
-                old.unlink()
+                remove(old)
         return StoredLabel(name, path, checksum, record)
 
     def remove(self, case: ServedCase, tag: str) -> None:
@@ -112,7 +111,7 @@ class LabelStore:
             if not self.find(case, tag):
                 raise NotFoundError(f"{case.id} has no label tagged {tag}")
             for old in self._archive(self._tag_folder(tag), file_name_for(case.id)):
-                old.unlink()
+                remove(old)
 
     def _state_of(self, case: ServedCase) -> object:
         """Changes with the file, and when its pixels are first read."""
@@ -155,15 +154,15 @@ class LabelStore:
         if len(files := _files(source, label.name)) > 1:  # those in other formats would surface as the new image's
             self._archive(source, label.name)
         for old in [*files[1:], *self._archive(folder, name)]:
-            old.unlink()
+            remove(old)
         _add_versions(folder, name, versions_of(source, label.name))
-        label.path.replace(path)
-        _flush(path.parent)
-        (source / f"{label.name}.json").unlink(missing_ok=True)
+        move(label.path, path)
+        flush(path.parent)
+        remove(source / f"{label.name}.json")
         for old in self._history(source, label.name):
             new = self._next_in_history(folder, name, old.name.partition("-")[2] or old.name)
             new.parent.mkdir(parents=True, exist_ok=True)
-            old.replace(new)
+            move(old, new)
         with suppress(OSError):
             self._history_folder(source, label.name).rmdir()
         return label._replace(name=name, path=path)
@@ -176,8 +175,8 @@ class LabelStore:
             copy = self._next_in_history(folder, name, f"{written:%Y%m%dT%H%M%SZ}{image_suffix(path)}")
             with replacing(copy) as partial:
                 shutil.copyfile(path, partial)
-                _flush(partial)
-            _flush(copy.parent)
+                flush(partial)
+            flush(copy.parent)
         return present
 
     def _next_in_history(self, folder: Path, name: str, ending: str) -> Path:
@@ -213,19 +212,9 @@ def _add_versions(folder: Path, name: str, new: dict[str, Any]) -> None:
     older = {checksum: record for checksum, record in versions_of(folder, name).items() if checksum not in new}
     with replacing(path := folder / f"{name}.json") as partial:
         partial.write_bytes(json_bytes({"versions": older | new}))
-        _flush(partial)
-    _flush(path.parent)
+        flush(partial)
+    flush(path.parent)
 
 
 def _is_tag(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z0-9_-]{1,40}", name)) and name.lower() not in (_HISTORY, SET_ASIDE)
-
-
-def _flush(path: Path) -> None:
-    if path.is_dir() and os.name == "nt":  # Windows cannot open a folder
-        return
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

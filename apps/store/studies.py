@@ -36,6 +36,7 @@ from calipers.images.content import Content, Contents, stamp
 from calipers.images.finding import input_exists
 from calipers.images.folders import LABELS_MARKER
 from calipers.images.formats import image_suffix
+from calipers.images.names import folded
 from calipers.images.volumes import write_nifti, write_nrrd
 
 # 3D Slicer reverses the slices of a left-handed volume as it opens it, and then counts clicks from the other
@@ -139,7 +140,7 @@ class Studies:
         with self._lock:
             if not now and time.monotonic() - self._scanned_at < _RESCAN_SECONDS:
                 return
-            known, taken = set(self._paths.values()), {case_id.casefold() for case_id in self._paths}
+            known, taken = set(self._paths.values()), set(map(folded, self._paths))
             # A folder's last series goes by the folder's name, but keeps the id that it had among several.
             divided = {case.path.parent for case in self._existing().values() if not case.path.exists()}
             for path in find_inputs(root, self._task.reads_series, skip=[self._workspace.labels]):
@@ -147,9 +148,9 @@ class Studies:
                 if relative.as_posix() not in known and path not in divided:
                     stem = readable((relative.parent / image_stem(path)).as_posix())
                     names = (stem, f"{stem}{image_suffix(path)}", f"{stem}-{digest(relative.as_posix())}")
-                    case_id = next(name for name in names if name.casefold() not in taken)
+                    case_id = next(name for name in names if folded(name) not in taken)
                     self._paths[case_id] = relative.as_posix()
-                    taken.add(case_id.casefold())
+                    taken.add(folded(case_id))
             self._publish(changed=len(self._paths) > len(known) or not self._index_path.exists())
             self._scanned_at = time.monotonic()
 
@@ -157,9 +158,9 @@ class Studies:
         """An id like `name` that no case has ever had, and that `add` takes."""
         plain = re.sub(r"[/\\~]", "_", "".join(filter(str.isprintable, name))).lstrip(".") or "image"
         plain = plain.encode()[: _MAX_ID_BYTES - 8].decode(errors="ignore")
-        taken = set(map(str.casefold, self._paths))
+        taken = set(map(folded, self._paths))
         names = itertools.chain([plain], (f"{plain}-{number}" for number in itertools.count(2)))
-        return next(name for name in names if name.casefold() not in taken)
+        return next(name for name in names if folded(name) not in taken)
 
     def add(self, case_id: str, file: Path) -> ServedCase:
         """Keep an uploaded image. Its namesake is never replaced, so that a label never loses its image."""
@@ -170,7 +171,7 @@ class Studies:
         target = self.folder / relative
         with self._lock:
             self.rescan(now=True)
-            if case_id.casefold() in map(str.casefold, self._paths) or target.exists() or target.is_symlink():
+            if folded(case_id) in map(folded, self._paths) or target.exists() or target.is_symlink():
                 raise CalipersError(f"another image is already named {case_id!r}; rename this one and send it again")
             with replacing(target) as partial:
                 shutil.copyfile(file, partial)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ import platformdirs
 
 from calipers.datasets.submitted import file_name_for, labels_folder
 from calipers.errors import CalipersError
+from calipers.files import is_writable, patiently
 from calipers.images.content import stamp
 
 CREDENTIALS = "MONAI_LABEL_DICOMWEB_USERNAME and MONAI_LABEL_DICOMWEB_PASSWORD, or CALIPERS_DICOMWEB_TOKEN"
@@ -59,7 +59,7 @@ class Workspace:
             raise CalipersError("a workspace is for an archive; a folder's labels are kept in that folder")
         else:
             root = studies_folder(studies)
-            home = root if os.access(root, os.W_OK) else _private_folder(root.name, root)
+            home = root if is_writable(root) else _private_folder(root.name, root)
         return cls(root, labels_folder(home, task_name), home / ".calipers" / task_name)
 
 
@@ -106,7 +106,7 @@ def readable(name: str | Path) -> str:
 
 def read_json(path: Path, default: Any) -> Any:
     try:
-        return json.loads(path.read_text(encoding="utf-8"))
+        return json.loads(patiently(path.read_text, "utf-8"))
     except FileNotFoundError:
         return default
     except ValueError as error:

@@ -21,7 +21,7 @@ from calipers.core.annotation import Clicks
 from calipers.core.result import ACCEPTED, CORRECTED, REJECTED, Result
 from calipers.core.task import Options, Task
 from calipers.errors import CalipersError
-from calipers.files import write_json
+from calipers.files import remove, write_json
 
 _VERSIONS_KEPT = 500
 
@@ -164,7 +164,7 @@ class Draft:
 
     def _keep(self, version: Version) -> None:
         if version.key == self._base.key:
-            self._path.unlink(missing_ok=True)
+            remove(self._path)
             return
         frames = [base64.b64encode(frame).decode() for frame in version.frames]
         write_json(self._path, {"frames": frames, "options": version.options, "drawn_by": version.drawn_by})

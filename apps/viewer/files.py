@@ -1,7 +1,9 @@
 """The OHIF build inside MONAI Label's wheel, with our mode added, and its way to the archive."""
 
 import json
+import mimetypes
 import re
+from functools import cache
 from pathlib import Path
 
 import monailabel
@@ -21,6 +23,8 @@ _THIRD_PARTIES = re.compile(
     r"<link [^>]*https://fonts\.[^>]*>|@import url\([^)]*https://fonts\.[^)]*\);"
     r"|<script [^>]*service-worker[^>]*></script>"
 )
+# Python's own table. Its usual one is from Windows's registry, where .js is often plain text, which no browser runs.
+_MEDIA_TYPES = mimetypes.MimeTypes().types_map[True]
 _PAGE_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
 
 router = APIRouter(dependencies=[USER])
@@ -50,11 +54,11 @@ def viewer_file(path: str) -> Response:
     """Any other address is one of OHIF's own pages. It cannot show a plain folder."""
     if not current_project().archive:
         return RedirectResponse(PATH)
-    file = (_BUILD / path.replace("\0", "")).resolve()
-    if file == _BUILD / "app.bundle.css":
-        return Response(_THIRD_PARTIES.sub("", file.read_text(encoding="utf-8")), media_type="text/css")
-    if file.is_relative_to(_BUILD) and file.is_file() and file.name != "index.html":
-        return FileResponse(file, headers={"Cache-Control": "max-age=86400"})
+    if path == "app.bundle.css":
+        return Response(_THIRD_PARTIES.sub("", (_BUILD / path).read_text(encoding="utf-8")), media_type="text/css")
+    if file := _built_files().get(path):
+        media_type = _MEDIA_TYPES.get(file.suffix, "application/octet-stream")
+        return FileResponse(file, media_type=media_type, headers={"Cache-Control": "max-age=86400"})
     page = _THIRD_PARTIES.sub("", (_BUILD / "index.html").read_text(encoding="utf-8"))
     return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY, "Cache-Control": "no-cache"})
 
@@ -63,6 +67,13 @@ def viewer_file(path: str) -> Response:
 def read_archive(path: str, request: Request) -> Response:
     """MONAI Label's own proxy drops the query, so the viewer would list every patient's studies."""
     return _proxy().answer(path, request.url.query, request.headers.get("accept", "*/*"))
+
+
+@cache
+def _built_files() -> dict[str, Path]:
+    """By their addresses. An address never becomes a path, since Windows would go to the network for //host/share."""
+    files = (path for path in _BUILD.rglob("*") if path.is_file() and path.name != "index.html")
+    return {path.relative_to(_BUILD).as_posix(): path for path in files}
 
 
 def _proxy() -> Proxy:

@@ -72,7 +72,7 @@ def measure_exams(
     if save is None:
         save = "none" if out is None else DEFAULT_SAVE
     named = [Path(each) for each in ([inputs] if isinstance(inputs, (str, PathLike)) else inputs)]
-    with TemporaryDirectory(prefix="calipers-") as scratch:
+    with TemporaryDirectory(prefix="calipers-", ignore_cleanup_errors=True) as scratch:
         settings = Settings(
             named=named,
             out=Path(scratch if out is None else out),

@@ -81,6 +81,6 @@ def _torch_with_cuda() -> str:
 def _container_limit(name: str) -> list[int]:
     """The numbers in one of Linux's control files; none if it is absent or says "max"."""
     try:
-        return [int(word) for word in (_CONTAINER_LIMITS / name).read_text().split()]
+        return [int(word) for word in (_CONTAINER_LIMITS / name).read_bytes().split()]
     except (OSError, ValueError):
         return []

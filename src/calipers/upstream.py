@@ -10,7 +10,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -45,6 +45,19 @@ def defer_pydicom_downloader() -> None:
     stand_in = ModuleType(name)
     vars(stand_in)["__getattr__"] = attribute
     sys.modules.setdefault(name, stand_in)
+
+
+@cache
+def let_itk_open_any_path() -> None:
+    """SimpleITK 2.6 gives paths to C in UTF-8, which Windows reads in its own code page, so "José" is not found.
+
+    This tells the C library alone. Python's default encoding stays as it is.
+    """
+    if sys.platform == "win32":
+        import locale
+
+        with contextlib.suppress(locale.Error):  # Windows 10 has had it since 2018
+            locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
 
 def let_monai_label_import() -> None:

@@ -1,6 +1,7 @@
 """Whose a connection is, on sockets of the test's own."""
 
 import socket
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -9,10 +10,17 @@ from archived import socket_of_another_account
 from calipers.apps.pacs.accounts import is_own_connection
 
 
-@pytest.mark.parametrize("by_kernel_table", [True, False] if psutil.LINUX else [False])
+def as_on(monkeypatch, system):
+    """Linux can be asked in each system's way."""
+    if psutil.LINUX:
+        names = {name: name == system for name in ("LINUX", "WINDOWS")}
+        monkeypatch.setattr("calipers.apps.pacs.accounts.psutil", SimpleNamespace(**vars(psutil) | names))
+
+
+@pytest.mark.parametrize("system", ["LINUX", "WINDOWS", "MACOS"] if psutil.LINUX else ["its own"])
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
-def test_a_connection_is_ours_only_while_we_hold_it(monkeypatch, host, by_kernel_table):
-    monkeypatch.setattr("calipers.apps.pacs.accounts.psutil.LINUX", by_kernel_table)
+def test_a_connection_is_ours_only_while_we_hold_it(monkeypatch, host, system):
+    as_on(monkeypatch, system)
     try:
         listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError:

@@ -1,11 +1,16 @@
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from multiprocessing import AuthenticationError
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from calipers import CalipersError
 from calipers.runtime.batching import Batcher
+from calipers.runtime.gpu_sharing import shared
 
 
 class Network:
@@ -84,3 +89,21 @@ def test_the_thread_ends_with_its_batcher():
     gc.collect()
     thread.join(10)
     assert not thread.is_alive()
+
+
+def test_a_shared_gpu_answers_only_those_who_have_its_key_and_ends_its_threads():
+    bundle, threads_before = SimpleNamespace(weights_path="model.pt"), set(threading.enumerate())
+    with shared(SimpleNamespace(device="cuda", runners={"model.pt": answers})) as gpu:
+        with pytest.raises(AuthenticationError):
+            replace(gpu, _key=b"another").runner(bundle, None)(*stills(1)[0])
+        predict = gpu.runner(bundle, None)
+        with ThreadPoolExecutor(8) as threads:
+            sums = [outputs[1].item() for outputs in threads.map(lambda call: predict(*call), stills(50))]
+        with pytest.raises(CalipersError, match="axis"):
+            predict("outline", np.zeros(3))
+        for connection in gpu._idle:
+            connection.close()
+    assert sums == list(range(0, 5000, 100))
+    for thread in set(threading.enumerate()) - threads_before:
+        thread.join(10)
+        assert not thread.is_alive()

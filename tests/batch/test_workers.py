@@ -6,13 +6,12 @@ import sys
 from collections import deque
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 
 import psutil
 import pytest
 from batches import HEAD, HEARTS, IN_PROCESSES, arguments, cohort, files, measure, rows, start, wait_until
 
-from calipers import machine
+from calipers import machine, systems
 from calipers.batch import cluster, local
 from calipers.batch import run as batch
 from calipers.batch.dispatch import Pool, dispatch
@@ -114,7 +113,7 @@ def test_windows_gets_no_more_processes_than_it_can_wait_for(monkeypatch, tmp_pa
     plan = plan_for("fetal_head", tmp_path)
     monkeypatch.setattr(local, "core_count", lambda: 128)
     monkeypatch.setattr(local, "free_memory_bytes", lambda: 1e12)
-    monkeypatch.setattr(local, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(systems, "IS_WINDOWS", True)
     assert local.worker_count(plan, jobs_of(999)) == local.worker_count(plan, jobs_of(999), per_core=2) == 60
 
 

@@ -14,6 +14,7 @@ from calipers.batch.fingerprints import labels_fingerprint
 from calipers.core.result import Result
 from calipers.core.task import Task
 from calipers.errors import CalipersError
+from calipers.files import remove
 from calipers.images import Image, read_mask
 from calipers.images.formats import image_stem, image_suffix
 from calipers.images.masks import mask_suffix
@@ -70,7 +71,7 @@ def read_corrections(
             raise CalipersError(f"the corrected {name} cannot be used: {cause}. Mend it, or delete it") from error
     own = saving.mask_name(stem, mask_suffix(image))
     if own in masks and labels_fingerprint(masks[own]) == model_mask:
-        (out / own).unlink()
+        remove(out / own)
         del masks[own]
     return masks
 

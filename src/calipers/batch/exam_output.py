@@ -13,7 +13,7 @@ from calipers.batch.exams import Exams
 from calipers.batch.jobs import Job, Outcome, Plan
 from calipers.batch.journal import Journal
 from calipers.core.exam import Exam, ExamResult
-from calipers.files import replacing
+from calipers.files import remove, replacing
 from calipers.outputs.faults import describe, disk_fault
 from calipers.outputs.saving import TABLE_NAME
 from calipers.outputs.summary import Summary
@@ -34,7 +34,7 @@ def remove_exam_tables(out: Path, journal: Journal, given_table: Path | None) ->
     for name, sha256 in journal.connection.execute("SELECT name, sha256 FROM exam_tables").fetchall():
         path = out / Path(name).name
         if path.is_file() and _sha256(path) == sha256 and not (given_table and path.samefile(given_table)):
-            path.unlink()
+            remove(path)
 
 
 def write_exams(

@@ -12,7 +12,7 @@ from calipers.batch.jobs import Plan, digest, input_stamps
 from calipers.batch.journal import Journal
 from calipers.core.exam import Exam, ExamResult
 from calipers.core.result import Result
-from calipers.files import write_bytes
+from calipers.files import move, remove, write_bytes
 from calipers.images.names import folded, safe_name
 from calipers.outputs.saving import table_row
 
@@ -36,7 +36,7 @@ class ExamReports:
         inputs = [(table_row(self._plan.task, each), input_stamps(self._path(each))) for each in used]
         key = digest(self._plan.version, name, result.values(["exam", "status", "reason", *result.declared()]), inputs)
         if (earlier := _set_aside_as(out, key)).exists():
-            earlier.rename(out / name)
+            move(earlier, out / name)
         else:
             content = self._encoded(result, used)
             record = f"{hashlib.sha256(content).hexdigest()} {key}"
@@ -76,12 +76,12 @@ def set_reports_aside(out: Path, journal: Journal) -> None:
     for name, record in journal.connection.execute("SELECT name, sha256 FROM exam_tables").fetchall():
         path, (sha256, _, key) = out / FOLDER / Path(name).name, record.partition(" ")
         if key.isalnum() and path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256:
-            path.replace(_set_aside_as(out, key))
+            move(path, _set_aside_as(out, key))
 
 
 def discard_reports_set_aside(out: Path) -> None:
     for path in (out / FOLDER).glob(_set_aside_as(out, "*").name):
-        path.unlink()
+        remove(path)
 
 
 def _set_aside_as(out: Path, key: str) -> Path:

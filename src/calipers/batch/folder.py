@@ -16,6 +16,7 @@ from calipers.batch.fingerprints import file_fingerprint, mask_file_fingerprint
 from calipers.batch.jobs import Job, Outcome, Plan, digest
 from calipers.batch.journal import STARTING_AFRESH, Journal
 from calipers.errors import CalipersError
+from calipers.files import patiently, remove
 from calipers.images.names import folded
 from calipers.outputs import saving
 
@@ -84,7 +85,7 @@ def clear(plan: Plan, pending: Sequence[Job], journal: Journal) -> None:
     journal.add_facts(task=plan.task.name)
     journal.add_kinds(plan.save.union(_CLAIMED))
     if saving.REPORT in recorded:
-        (plan.out / saving.REPORT_NAME).unlink(missing_ok=True)
+        remove(plan.out / saving.REPORT_NAME)
     stale = {job.stem for job in pending if not _same_result(job, *journal.last(job.stem))}
     journal.outdate(job for job in pending if job.stem in stale)
     for job in pending:
@@ -114,7 +115,7 @@ def record(plan: Plan, done: Done, journal: Journal) -> None:
         outcomes.append((job, outcome))
     journal.add(outcomes)
     for name in masks:
-        os.rename(f"{plan.out}/{plan.staged(name)}", f"{plan.out}/{name}")  # noqa: PTH104  # faster
+        patiently(os.rename, f"{plan.out}/{plan.staged(name)}", f"{plan.out}/{name}")
 
 
 @contextmanager
@@ -126,7 +127,7 @@ def swept(plan: Plan, journal: Journal) -> Iterator[None]:
     finally:
         searches = (saving.output_folder(plan.out, kind).rglob(_PARTIAL_FILES) for kind in kinds)
         for path in chain(plan.out.glob(_PARTIAL_FILES), *searches):
-            path.unlink(missing_ok=True)
+            remove(path)
 
 
 def _same_result(job: Job, key: str, earlier: Outcome | None) -> bool:
@@ -141,7 +142,7 @@ def _remove_unchanged(plan: Plan, earlier: Outcome, kinds: Collection[str], kept
             path = plan.out / name
             is_unchanged = name not in kept and recorded == (file_fingerprint(path) if kind == "mask" else _size(path))
             if is_unchanged and path.is_relative_to(plan.out) and os.pardir not in Path(name).parts:
-                path.unlink()
+                remove(path)
 
 
 def _is_complete(plan: Plan, outcome: Outcome, masks: Mapping[str, str]) -> bool:

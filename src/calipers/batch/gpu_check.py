@@ -123,7 +123,7 @@ def _time_cohort(task: Task, bundle: Bundle, paths: Sequence[Path], device: str)
     """The samples over and over, with the default outputs. The clock starts when every worker has had a turn."""
     least_files = max(4 * core_count(), 2 * len(paths))
     outcomes: list[tuple[Job, Outcome]] = []
-    with TemporaryDirectory(prefix="calipers-") as out:
+    with TemporaryDirectory(prefix="calipers-", ignore_cleanup_errors=True) as out:
         plan = plan_of(task, bundle, Settings(out=Path(out), save=parse_save(DEFAULT_SAVE, task), device=device))
         with on_this_machine(plan, _repeated_jobs(plan, paths)) as finishing:
             started = time.perf_counter()

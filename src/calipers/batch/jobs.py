@@ -37,6 +37,7 @@ from calipers.core.result import ACCEPTED, CORRECTED, MEASURED, REJECTED, Result
 from calipers.core.task import Options, Task
 from calipers.datasets.submitted import StoredLabel
 from calipers.errors import CalipersError
+from calipers.files import version_of
 from calipers.images import Image, read_image, read_mask, source_files
 from calipers.images.masks import mask_suffix, write_mask_frames
 from calipers.images.spacing_table import TABLE_SOURCE
@@ -321,11 +322,9 @@ def failed(plan: Plan, job: Job, reason: str) -> Outcome:
 def input_stamps(path: Path) -> list[tuple[int, ...]]:
     """The size, and then the identity, of each file that an input is read from; none if one is missing."""
     try:
-        stats = [file.stat() for file in source_files(path)]
+        return [version_of(file) for file in source_files(path)]
     except OSError:
         return []
-    # The time of the last change of state catches a copy that keeps the size and the date.
-    return [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino) for stat in stats]
 
 
 def digest(*values: object) -> str:

@@ -7,15 +7,15 @@ from __future__ import annotations
 
 import os
 import signal
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from calipers import systems
 from calipers.batch.dispatch import Done, Pool, dispatch
 from calipers.batch.jobs import Answer, Job, Plan, measure_chunk, measure_job, measure_on_worker
 from calipers.batch.pace import Pace, least_work_s
@@ -32,7 +32,9 @@ _GPU_WORKERS_A_CORE = 2  # one decodes while the other waits for the GPU
 _PROCESSES_PAY_S, _TWO_PROCESSES_PAY_S = 10, 600  # the work that repays them; two threads seldom wait for each other
 _WORKER_BYTES, _TORCH_WORKER_BYTES = 250e6, 1.25e9
 _MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+)
 _ENVIRONMENT = {**_ONE_THREAD, "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # or it takes a long clip for a leak
 
 
@@ -111,7 +113,7 @@ def worker_count(plan: Plan, jobs: Sequence[Job], per_core: int = 1, worker_byte
         return 1
     file_bytes = min(plan.task.peak_file_bytes, _MAX_EXPANSION * max(job.size_bytes for job in jobs))
     count = min(per_core * core_count(), len(jobs), int(free_memory_bytes() / (worker_bytes + file_bytes)))
-    return max(1, min(count, _MAX_WINDOWS_PROCESSES) if sys.platform == "win32" else count)
+    return max(1, min(count, _MAX_WINDOWS_PROCESSES) if systems.IS_WINDOWS else count)
 
 
 def processes_pay(jobs: Sequence[Job], workers: int) -> bool:
@@ -145,11 +147,15 @@ def _processes(plan: Plan, count: int, device: str | SharedGpu) -> Iterator[Pool
 
 
 def _set_up_process(parent_id: int) -> None:
-    import psutil
-
     def end_with_parent() -> None:
-        while (parent := psutil.Process().parent()) and parent.pid == parent_id:
-            time.sleep(0.2)
+        if systems.IS_WINDOWS:  # an orphan there keeps its parent's number
+            import psutil
+
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(parent_id).wait()
+        else:
+            while os.getppid() == parent_id:
+                time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides

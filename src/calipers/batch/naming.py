@@ -10,6 +10,7 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
+from calipers import systems
 from calipers.batch.fingerprints import input_fingerprint
 from calipers.batch.journal import Claim, Journal
 from calipers.core.task import Task
@@ -18,6 +19,8 @@ from calipers.images.names import folded, safe_name
 from calipers.outputs import saving
 
 _MAX_STEM_BYTES = 600  # macOS allows 1,024 in a whole path
+_BESIDE_A_STEM = 60  # in an output's path, at most: its kind's folder, a date and an ending
+_CODE_LENGTH = 8
 
 
 class Naming:
@@ -41,7 +44,7 @@ class Naming:
         stems = {claim.source: claim.stem for claim in self._claims.values()}
         if new := {source: path for source, path in inputs.items() if source not in stems}:
             stems |= self._recognised(new, [claim for claim in self._claims.values() if claim.source not in inputs])
-            taken, tops = _Taken(task, self._claims), _tops(named or paths)
+            taken, tops = _Taken(task, self._claims, self._out), _tops(named or paths)
             # Of namesakes that come together, masks/a.png goes to a.png, and not to a.jpg or a_thickness.
             for source in sorted(new, key=lambda source: (not source.endswith(".png"), len(source))):
                 if source not in stems:
@@ -119,15 +122,18 @@ class Naming:
             yield f"{safe_name(top)}/{plain}"
         yield "/".join([*folders, safe_name(name).replace(".", "-")])
         for attempt in count():
-            code = hashlib.sha256(os.fsencode(f"{below}{attempt}")).hexdigest()[:8]
+            code = hashlib.sha256(os.fsencode(f"{below}{attempt}")).hexdigest()[:_CODE_LENGTH]
             yield "/".join([*folders, f"{stem}-{code}"])
             yield f"{safe_name('-'.join([*folders[-1:], stem]))}-{code}"
+            yield from (f"{stem[:20]}-{code}", code)
 
 
 class _Taken:
     """The stems in use, to tell whether a new one's files could have the name of their files or folders."""
 
-    def __init__(self, task: Task, folded_stems: Iterable[str]) -> None:
+    def __init__(self, task: Task, folded_stems: Iterable[str], out: str) -> None:
+        room = max(systems.MAX_WINDOWS_PATH - len(out) - _BESIDE_A_STEM, _CODE_LENGTH)
+        self._max_length = room if systems.IS_WINDOWS else _MAX_STEM_BYTES
         kinds = saving.endings_by_kind(task)
         self._endings = {folded(ending) for endings in kinds for ending in endings}
         # With ".png" and "_map.png" in one folder, "a" and "a_map" are namesakes.
@@ -148,7 +154,8 @@ class _Taken:
         for folder in set(_folders_of(stem)) - self._folders:
             rivals += [folder.removesuffix(ending) for ending in self._endings if folder.endswith(ending)]
         names_a_folder = self._folders and any(stem + ending in self._folders for ending in self._endings)
-        return self._stems.isdisjoint(rivals) and not names_a_folder and len(stem.encode()) <= _MAX_STEM_BYTES
+        fits = len(stem) <= self._max_length and len(stem.encode()) <= _MAX_STEM_BYTES
+        return self._stems.isdisjoint(rivals) and not names_a_folder and fits
 
 
 def _folders_of(stem: str) -> Iterator[str]:

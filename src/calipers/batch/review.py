@@ -26,7 +26,7 @@ from calipers.batch.run_record import RunRecord
 from calipers.core.result import CORRECTED, Result
 from calipers.datasets.submitted import StoredLabel, submitted_labels
 from calipers.errors import CalipersError
-from calipers.files import replacing
+from calipers.files import remove, replacing
 from calipers.images import Image, read_mask, write_mask
 from calipers.images.formats import image_suffix
 from calipers.images.names import folded
@@ -143,13 +143,13 @@ class Review:
             written = write_mask(mask, image, saving.output_folder(self.out, "mask") / stem)
             for path in replaced:
                 if not path.samefile(written):
-                    path.unlink()
+                    remove(path)
 
     def withdraw(self, stem: str) -> None:
         """Give a case back to the model."""
         with self._changing(stem) as (_, replaced):
             for path in replaced:
-                path.unlink()
+                remove(path)
 
     @contextmanager
     def _changing(self, stem: str) -> Iterator[tuple[Journal, list[Path]]]:

@@ -31,6 +31,7 @@ from calipers.datasets.reviewed import REVIEWED_NAME, is_reviewed_table, write_r
 from calipers.datasets.submitted import StoredLabel, submitted_labels
 from calipers.drawing.plain import pictures_of
 from calipers.errors import CalipersError
+from calipers.files import is_same, remove
 from calipers.images import SpacingTable, as_spacing, find_inputs
 from calipers.outputs import saving
 from calipers.outputs.faults import disk_faults_explained
@@ -153,7 +154,7 @@ def _record(plan: Plan, jobs: list[Job], options: Options, settings: Settings) -
 
 def _check(settings: Settings) -> None:
     for table in filter(None, (settings.exams, settings.spacing_csv)):
-        if table.resolve() == (settings.out / saving.TABLE_NAME).resolve():
+        if is_same(table, settings.out / saving.TABLE_NAME):
             raise CalipersError(f"this run would replace its own table {table}; give a copy under another name")
     if settings.spacing_mm is not None:
         if settings.spacing_csv:
@@ -263,7 +264,7 @@ def write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summa
 def _write_reviewed(plan: Plan, exams: Exams, summary: Summary) -> None:
     path = plan.out / REVIEWED_NAME
     if is_reviewed_table(path):
-        path.unlink()
+        remove(path)
     if not exams.journal.has_decisions():
         return
     if os.path.lexists(path):

@@ -16,6 +16,7 @@ import numpy as np
 from calipers.batch.corrections import History
 from calipers.core.result import MEASURED, Result
 from calipers.errors import CalipersError
+from calipers.files import move, remove
 from calipers.images import Image, read_image, write_mask
 from calipers.images.formats import image_stem
 from calipers.images.names import safe_name
@@ -59,17 +60,17 @@ def is_as_written(path: Path) -> bool:
         return False
     if path.suffix == ".png":
         return path.read_bytes() == cv2.imencode(".png", mask.pixels[0].astype(np.uint8))[1].tobytes()
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         return filecmp.cmp(path, write_mask(mask.pixels, mask, Path(folder, "mask")), shallow=False)
 
 
 def retire_mask(out: Path, name: str, result: Result) -> None:
     """Make way for the result's mask. An edit cannot quite be ruled out, so one that differs from it is kept."""
     if result.mask is not None and np.array_equal(read_image(out / name).pixels, result.mask):
-        (out / name).unlink()
+        remove(out / name)
     else:
         (out / KEPT_MASKS).mkdir(exist_ok=True)
-        (out / name).rename(out / KEPT_MASKS / Path(name).name)
+        move(out / name, out / KEPT_MASKS / Path(name).name)
 
 
 def is_of_another_picture(row: Mapping[str, Any], image: Image, result: Result) -> bool:

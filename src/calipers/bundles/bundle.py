@@ -16,7 +16,7 @@ from typing import Any
 from calipers import monai_bundles
 from calipers.bundles.configs import Config, as_text, build, items_needed
 from calipers.errors import CalipersError, errors_about
-from calipers.files import write_json
+from calipers.files import move, write_json
 
 SHIPPED_FOLDER = Path(monai_bundles.__path__[0])
 FORMAT_VERSION = 2
@@ -129,8 +129,8 @@ class Bundle:
         draft = shutil.copytree(folder, self.folder / ".configs", dirs_exist_ok=True)
         for stem, config in self.configs.items():
             write_json(draft / f"{stem}.json", config)
-        folder.rename(kept)
-        draft.rename(folder)
+        move(folder, kept)
+        move(draft, folder)
         return kept
 
     def check_keys(self) -> None:

@@ -7,12 +7,11 @@ when it runs, so start-up is quick.
 from __future__ import annotations
 
 import importlib
-import io
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from calipers import __version__, upstream
+from calipers import __version__, systems, upstream
 from calipers.errors import CalipersError
 from calipers.tasks import is_own_task, task_names
 
@@ -65,8 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0, 1 if some files gave errors, 2 if the run was refused, 130 if interrupted."""
     arguments = parse(sys.argv[1:] if argv is None else argv)
     upstream.quiet_pydicom()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take every name
-        sys.stdout.reconfigure(errors="backslashreplace")
+    systems.let_output_take_any_name()
     try:
         return arguments.run(arguments)
     except (CalipersError, OSError) as error:

@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from calipers.cli.options import DEVICE_HELP, MODEL_HELP, add_spacing, add_task, explaining
+from calipers.systems import expanded
 from calipers.tasks import get_task
 from calipers.upstream import defer_pydicom_downloader
 
@@ -58,9 +59,9 @@ def run(arguments: Namespace) -> int:
 
     atexit.register(gc.freeze)  # Python's last search for garbage takes a tenth of a one-file run
     defer_pydicom_downloader()
-    task = get_task(arguments.task)
+    task, inputs = get_task(arguments.task), expanded(arguments.inputs)
     settings = Settings(
-        named=arguments.inputs,
+        named=inputs,
         out=arguments.out,
         save=parse_save(DEFAULT_SAVE if arguments.save is None else arguments.save, task),
         spacing_mm=arguments.spacing,
@@ -76,7 +77,7 @@ def run(arguments: Namespace) -> int:
         cluster=arguments.cluster,
     )
     bundle = task.bundle(arguments.model)
-    paths = list_inputs(task, arguments.inputs, arguments.out, settings.passed_over)
+    paths = list_inputs(task, inputs, arguments.out, settings.passed_over)
     summary = measure_batch(task, bundle, paths, settings)
     summary.print()
     return 1 if summary.faults else 0

@@ -21,9 +21,11 @@ import numpy as np
 
 from calipers.core.result import Result
 from calipers.core.task import Options, Task
+from calipers.files import patiently
 from calipers.images import Image, image_stem
 from calipers.images.content import Content, Contents, files_checksum, stamp
 from calipers.images.folders import LABELS_MARKER
+from calipers.systems import allowed_name
 
 FINAL = "final"
 SET_ASIDE = "set-aside"
@@ -71,7 +73,8 @@ class StoredLabel(NamedTuple):
 
 def file_name_for(case_id: str) -> str:
     """An id as a relative path that any file system accepts. Different ids give different paths."""
-    return re.sub(r'[%<>:"|?*\\\x00-\x1f]', lambda match: f"%{ord(match[0]):02X}", case_id)
+    escaped = re.sub(r'[%<>:"|?*\\\x00-\x1f]', lambda match: f"%{ord(match[0]):02X}", case_id)
+    return "/".join(map(allowed_name, escaped.split("/")))
 
 
 def labels_folder(home: Path, task_name: str) -> Path:
@@ -199,7 +202,7 @@ def _files_with_labels(table: Path, version: str) -> set[str]:
 def _read(path: Path) -> dict[str, Any]:
     """A file that is missing or damaged says nothing."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(patiently(path.read_bytes))
     except (OSError, ValueError):
         return {}
     return content if isinstance(content, dict) else {}

@@ -12,6 +12,7 @@ from calipers.evaluation.agreement import LEAST_CASES, Agreement, Estimate, agre
 from calipers.evaluation.pairing import Pair, Pairing, pair_up
 from calipers.evaluation.plots import plot_agreement
 from calipers.evaluation.saved_results import read_results
+from calipers.files import is_same
 from calipers.tables.writing import write_table
 
 _FILES = "agreement.csv", "pairs.csv", "bland_altman.png"
@@ -34,7 +35,7 @@ def compare(results: Path, table: Path, out: Path, columns: Mapping[str, str] | 
         >>> print(compare(Path("results"), Path("clinic.xlsx"), Path("agreement"), {"hc_mm": "Sonographer HC (cm)"}))
     """
     figures_path, pairs_path, plot_path = paths = [out / name for name in _FILES]
-    if table.resolve() in [path.resolve() for path in paths]:
+    if any(is_same(table, path) for path in paths):
         raise CalipersError(f"the comparison would replace its own table {table}; give another --out")
     task, saved = read_results(results)
     pairing = pair_up(saved, table, columns or {})

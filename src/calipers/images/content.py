@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from calipers.errors import CalipersError
+from calipers.files import version_of
 from calipers.images.finding import source_files
 from calipers.images.folders import series_folder
 from calipers.images.formats import SUFFIXES, image_suffix
@@ -94,10 +95,10 @@ class Contents:
 def stamp(path: Path) -> str:
     """Changes when any of an input's files does, even to another of the same size and date. Empty if one is missing."""
     try:
-        stats = [file.stat() for file in _files(path)]
+        versions = [version_of(file) for file in _files(path)]
     except OSError:
         return ""
-    return _checksum(repr([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino) for stat in stats]).encode())
+    return _checksum(repr(versions).encode())
 
 
 def pixel_checksum(image: Image) -> str:

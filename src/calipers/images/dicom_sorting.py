@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
+from calipers.files import version_of
 from calipers.images import dicom_tags as tags
 from calipers.images.dicom_geometry import DIRECTION_TOLERANCE, Plane, plane_of
 from calipers.images.dicom_pixels import frame_shape, is_non_image_object, storage_class
@@ -115,10 +116,9 @@ def _sort_stamped(files: tuple[tuple[Path, object], ...]) -> SortedFolder:
 
 def _stamp(path: Path) -> object:
     try:
-        stat = path.stat()
+        return version_of(path)
     except OSError:
         return None
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
 
 
 def _without_links(files: Sequence[DicomFile]) -> list[DicomFile]:

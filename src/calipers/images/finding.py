@@ -9,8 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from calipers.errors import CalipersError
+from calipers.files import is_same
 from calipers.images import folders
 from calipers.images.formats import SUFFIXES, image_suffix, is_dicom, is_usual_dicom_image
+from calipers.images.names import folded
 from calipers.images.stored_data import data_file, text_header
 
 _DISC_INDEX = "DICOMDIR"
@@ -86,13 +88,14 @@ class _Search:
     def __init__(self, series: bool, skipped: set[Path]) -> None:
         self.series = series
         self.skipped = skipped
+        self._left_out = [(folded(folder.name), folder) for folder in skipped]
         self.passed_over: Counter[str] = Counter()
         # By the name that a series would have if it were spread over folders: each folder's input, and its slices.
         self._parts: dict[Path, dict[Path, list[Path]]] = defaultdict(dict)
 
     def inputs_under(self, root: Path) -> Iterable[tuple[Path, str]]:
         """Each input, with the path of its first file once links are followed."""
-        if root.resolve() in self.skipped:
+        if self._is_skipped(root):
             return []
         found = {}
         self._parts.clear()
@@ -113,8 +116,14 @@ class _Search:
         spread = {name: parts for name, parts in self._parts.items() if are_parts_of_one(list(parts.values()))}
         return {path: name for name, parts in spread.items() for path in parts}
 
+    def _is_skipped(self, folder: Path) -> bool:
+        """On macOS, one that was to be left out may have been typed in another case."""
+        real = folder.resolve()
+        name = folded(real.name)
+        return real in self.skipped or any(name == other and is_same(real, path) for other, path in self._left_out)
+
     def _enters(self, folder: Path) -> bool:
-        if folder.resolve() in self.skipped:
+        if self._is_skipped(folder):
             return False
         if folders.is_label_folder(folder):
             self.passed_over["folders named as labels"] += 1

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from calipers.images.formats import image_stem, image_suffix, is_dicom
+from calipers.systems import is_too_long
 
 # The annotation server puts this file in its folder of labels. It names their task.
 LABELS_MARKER = ".calipers-labels.json"
 _LABEL_ENDING = re.compile(r"[_.-](annotation|gt|mask|label|seg)$", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"masks?|labels?|labels-.+|labelst[rs]|annotations|segmentation(s|class)", re.IGNORECASE)
-_SYSTEM_NAMES = ("dicomdir", "__macosx")
+_SYSTEM_NAMES = ("dicomdir", "__macosx", "$recycle.bin", "system volume information")
 DATA_SUFFIXES = (".raw", ".zraw")
 _SERIES_NAME = re.compile(r"series-\d+(-echo\d+)?-[0-9a-f]{8}")
 
@@ -39,6 +40,8 @@ def walk(root: Path, enter: Callable[[Path], bool]) -> Iterator[tuple[Path, list
         for path in reversed(entries):
             if path.is_dir() and enter(path):
                 pending.insert(0 if path.is_symlink() else len(pending), path)
+            elif is_too_long(path) and not image_suffix(path) and not path.exists():  # it may be a folder of scans
+                yield path, None
 
 
 def image_files(folder: Path) -> list[Path]:

@@ -20,6 +20,7 @@ from calipers.images.png import encode_png
 from calipers.images.reading import damage_reported, read_image
 from calipers.images.stored_data import text_header
 from calipers.tables.reading import name_key
+from calipers.upstream import let_itk_open_any_path
 
 _PNG_MASK_FORMATS = {*PICTURE_FORMATS, "array"} - {"gif"}
 _NOT_ANATOMY = ("background", "foreground_scribbles", "background_scribbles")
@@ -141,6 +142,7 @@ def _read_segmentation(path: Path, image: Image | None, labels: Mapping[str, int
     from calipers.images.volumes import itk_affine
 
     check_bytes("the header", len(text_header(path)), MAX_HEADER_BYTES)
+    let_itk_open_any_path()
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("NrrdImageIO")
     reader.SetFileName(str(path))

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from calipers.images.formats import image_stem
+from calipers.systems import allowed_name
 
 _MAX_STEM_BYTES = 200
 
 
 def safe_name(name: str) -> str:
     """A file's or folder's name that is not hidden, and leaves room for an ending."""
-    return name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore").lstrip(".") or "image"
+    return allowed_name(name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore").lstrip(".") or "image")
 
 
 def folded(name: str) -> str:

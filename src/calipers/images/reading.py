@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from calipers.errors import CalipersError
+from calipers.files import cause_of
 from calipers.images.folders import series_folder
 from calipers.images.formats import PICTURE_FORMATS, format_of
 from calipers.images.image import Image
@@ -43,7 +44,8 @@ def read_image(path: str | Path) -> Image:
     path = Path(path)
     is_series = series_folder(path) is not None
     if not is_series and not path.is_file():
-        raise CalipersError("not an image: it is a pipe or a device" if path.exists() else "no such file or folder")
+        missing = cause_of(FileNotFoundError("no such file or folder"), path)
+        raise CalipersError("not an image: it is a pipe or a device" if path.exists() else missing)
     try:
         name = "dicom series" if is_series else format_of(path)
     except OSError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from calipers.images.grey import rgb_to_grey
 from calipers.images.image import LPS_TO_RAS, Image, plain_pixels, stack_frames, voxel_sizes
 from calipers.images.limits import MAX_HEADER_BYTES, check_bytes, check_size
 from calipers.images.stored_data import GZIP_START, check_data_present, inflated_data_bytes, text_header
+from calipers.upstream import let_itk_open_any_path
 
 _UNIT_SPELLINGS = {
     1000.0: "m meter metre",
@@ -52,7 +54,7 @@ def read_nifti(path: Path) -> Image:
 
 def _nifti_image(header: Any, stored: Any) -> Image:
     columns, rows, slices, times, *components = (*stored.shape, 1, 1, 1, 1)[: max(5, len(stored.shape))]
-    channels = int(np.prod(components))
+    channels = math.prod(components)
     _check_axes(columns, rows, slices, times, channels)
 
     # Grey planes are read in one pass. Colour is stored a channel at a time, so it must be read whole.
@@ -121,6 +123,7 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
     header = text_header(path)
     check_bytes("the header", len(header), MAX_HEADER_BYTES)
     check_data_present(path, header)
+    let_itk_open_any_path()
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
@@ -133,8 +136,8 @@ def _read_with_itk(path: Path, image_io: str) -> Image:
     frames_as_channels = channels not in (1, 3, 4) and slices == 1
     if frames_as_channels:
         times, channels = [channels], 1
-    _check_axes(columns, rows, slices, int(np.prod(times)), channels)
-    value_count = int(np.prod(sizes)) * reader.GetNumberOfComponents()
+    _check_axes(columns, rows, slices, math.prod(times), channels)
+    value_count = math.prod(sizes) * reader.GetNumberOfComponents()
     stored_bytes = inflated_data_bytes(path, header, np.dtype(float).itemsize * value_count + MAX_HEADER_BYTES)
 
     with _itk_fault("its pixel data is damaged or truncated"):

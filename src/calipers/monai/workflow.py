@@ -20,6 +20,7 @@ from calipers.errors import CalipersError
 from calipers.evaluation.comparison import evaluate_models, format_comparison
 from calipers.outputs.saving import parse_save
 from calipers.outputs.summary import passed_over_lines
+from calipers.systems import let_output_take_any_name
 from calipers.tasks import get_task
 from calipers.upstream import running_workflow
 
@@ -90,10 +91,11 @@ class BatchEvaluator:
     def run(self) -> None:
         paths = [Path(item["image"]) for item in self.dataset.data]
         named = {Path(item.get("folder", item["image"])) for item in self.dataset.data}
-        with TemporaryDirectory() as folder:
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             summary = measure_batch(
                 self.task, self._with_present_weights(Path(folder)), paths, replace(self.settings, named=sorted(named))
             )
+        let_output_take_any_name()
         summary.print()
         if summary.faults:
             raise CalipersError(f"{summary.faults} of the files could not be measured or saved; see results.csv")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from calipers.errors import CalipersError
+from calipers.files import cause_of
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EPERM)
 
@@ -24,7 +25,7 @@ def disk_faults_explained(out: Path) -> Iterator[None]:
         if isinstance(error, CalipersError) or (fault := disk_fault(error)) is None:
             raise
         raise CalipersError(
-            f"cannot write to {fault.filename or out}: {fault.strerror}. "
+            f"cannot write to {fault.filename or out}: {cause_of(fault, fault.filename)}. "
             "What was finished is kept; mend that, and repeat the command to resume"
         ) from error
 

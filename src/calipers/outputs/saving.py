@@ -15,7 +15,7 @@ from calipers.core.result import Result
 from calipers.core.task import Output, Task
 from calipers.drawing.plain import pictures_of, write_declined_overlay
 from calipers.errors import CalipersError
-from calipers.files import write_bytes
+from calipers.files import patiently, remove, write_bytes
 from calipers.images import Image
 from calipers.outputs.faults import describe, disk_fault
 from calipers.outputs.markups import markups_document
@@ -127,9 +127,9 @@ def remove_outputs(task: Task, out: Path, kinds: Collection[str], stem: str) -> 
         for ending in output.endings if kind in kinds else ():
             path = output_folder(out, kind) / f"{stem}{ending}"
             if path.is_file():
-                path.unlink()
+                remove(path)
             elif not ending and path.is_dir():
-                shutil.rmtree(path)
+                patiently(shutil.rmtree, path)
 
 
 def _outputs(task: Task) -> dict[str, Output]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from calipers import __version__, machine
 from calipers.bundles.bundle import Bundle
 from calipers.bundles.configs import as_text, items_needed
-from calipers.files import write_json
+from calipers.files import remove, write_json
 
 _LEAST_SPEED_UP = 1.2  # less is within the noise of the check's timings
 
@@ -67,7 +67,7 @@ def remember(passed: Mapping[Bundle, Checked]) -> None:
 
 def forget() -> None:
     """A GPU that has failed with one bundle is trusted with none."""
-    _path().unlink(missing_ok=True)
+    remove(_path())
 
 
 def _read() -> dict[str, Any]:

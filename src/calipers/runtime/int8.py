@@ -22,7 +22,7 @@ class _Batches(quantization.CalibrationDataReader):
 
 def in_int8(graph: bytes, batches: Iterable[np.ndarray]) -> bytes:
     """The graph with its activations' ranges taken from `batches`."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         plain, quantized = Path(folder, "plain.onnx"), Path(folder, "int8.onnx")
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC

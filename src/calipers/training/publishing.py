@@ -15,7 +15,7 @@ from calipers.bundles.bundle import Bundle
 from calipers.bundles.carrying import with_own_parts
 from calipers.bundles.weights import build_network, save_weights
 from calipers.errors import CalipersError
-from calipers.files import write_bytes, write_json
+from calipers.files import move, write_bytes, write_json
 from calipers.runtime.graphs import write_graphs
 
 REPORT_PATH = Path("docs", "training.json")
@@ -87,6 +87,6 @@ def _drafting(out: Path) -> Iterator[Path]:
             if path.is_file():
                 target = out / path.relative_to(draft)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                path.replace(target)
+                move(path, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -32,7 +32,7 @@ def start_rank(device: str | torch.device, seed: int, distributed: bool = False)
                 raise CalipersError(f"torchrun started more processes than the {torch.cuda.device_count()} GPUs")
             torch.cuda.set_device(device)
         if not dist.is_initialized():
-            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            dist.init_process_group("nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo")
             atexit.register(dist.destroy_process_group)
     elif distributed and not dist.is_initialized():
         raise CalipersError("multi_gpu_train.json is for a command that torchrun starts")

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from calipers.bundles.bundle import Bundle
 from calipers.datasets.split import Split
 from calipers.errors import CalipersError
+from calipers.files import remove
 from calipers.training.checkpoints import Checkpoint
 from calipers.training.clock import clock_of
 from calipers.training.publishing import changed_configs, publish_bundle
@@ -168,7 +169,7 @@ class BundleSaver:
         publish_bundle(
             self._base, self._out, self._configs, weights, report, self.weight_bits, self.with_graphs, self.finish
         )
-        self._checkpoint.path.unlink(missing_ok=True)
+        remove(self._checkpoint.path)
         print(f"Trained {report['epochs']} epochs ({report['steps']} steps) in {report['seconds']:.0f} s")
         scores = {moment: report[f"score_{moment}"] for moment in ("before", "after")}
         if known := [f"{score:.4f} {moment}" for moment, score in scores.items() if score is not None]:
