@@ -1,6 +1,7 @@
 """From a network's scores to the left ventricle's contours on one frame."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -29,7 +30,7 @@ class CavityOutline:
     Attributes:
         contour: (n, 2), closed.
         keypoints: (3, 2): the apex and the mitral roots, on the contour.
-        scores: The (labels, rows, columns) that it was traced in, through `window`; None for one that was drawn.
+        scores: The (labels, rows, columns) that it was traced in, through `window`, if they have the atrium too.
         mask: The labels that it was drawn in.
     """
 
@@ -42,8 +43,8 @@ class CavityOutline:
     def border_of(self, *labels: int) -> np.ndarray | None:
         """The contour round the largest piece that has these labels, if there is one."""
         if self.mask is not None:
-            return mask_contour(np.isin(self.mask, labels))
-        if self.scores is None or self.window is None or len(self.scores) <= ATRIUM:
+            return mask_contour(reduce(np.logical_or, (self.mask == label for label in labels)))
+        if self.scores is None or self.window is None:
             return None
         scores, window = enlarged(self.scores, self.window)
         contour = subpixel_contour(scores[list(labels)].max(axis=0) - np.delete(scores, labels, axis=0).max(axis=0))
@@ -52,7 +53,7 @@ class CavityOutline:
     def regions(self) -> list[tuple[int, np.ndarray]]:
         """Labels and contours to paint in turn. Each holds the cavity, so that neighbours meet without a gap."""
         regions = []
-        if self.scores is not None and self.window is not None and len(self.scores) > ATRIUM:
+        if self.scores is not None and self.window is not None:
             (background, cavity, myocardium, atrium, *_), window = enlarged(self.scores, self.window)
             for label, own, other in ((MYOCARDIUM, myocardium, atrium), (ATRIUM, atrium, myocardium)):
                 contour = subpixel_contour(np.maximum(cavity, own) - np.maximum(other, background))
@@ -90,4 +91,5 @@ def trace_cavity(
     contour = fine_window.to_frame(contour)
     square = contour * pixel_size
     roots = roots_from_shape(square) if keypoints is None else nearest_on_contour(square, keypoints[1:] * pixel_size)
-    return CavityOutline(contour, keypoints_from_roots(square, roots) / pixel_size, scores, window)
+    kept = scores if len(scores) > ATRIUM else None
+    return CavityOutline(contour, keypoints_from_roots(square, roots) / pixel_size, kept, window)

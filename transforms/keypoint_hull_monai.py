@@ -103,9 +103,9 @@ class TraceCavityd(Step):
         """Each frame's outline, in the pixels of the grid that `affine` places."""
         window, pixel_size = raster.window_on(affine), voxel_sizes(affine)[:2]
         scores = smooth_scores(raster.values, ATRIUM + 1)
-        keypoints: Any = [None] * len(scores)
+        keypoints: Any = [None] * len(raster.values)
         if "keypoints" in raster.meta:
-            keypoints = window.to_frame(_keypoints_by_frame(raster.meta["keypoints"], len(scores)))
+            keypoints = window.to_frame(_keypoints_by_frame(raster.meta["keypoints"], len(raster.values)))
         return [trace_cavity(*frame, window, pixel_size) for frame in zip(scores, keypoints, strict=True)]
 
     def items_for(self, key: str, data: Data) -> dict[Hashable, Any]:

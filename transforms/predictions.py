@@ -3,6 +3,7 @@
 Values are (frames, channels, rows, columns). Where several channels compete, the first is the background.
 """
 
+from collections.abc import Iterator
 from enum import Enum
 
 import cv2
@@ -33,9 +34,9 @@ def kind_of(values: np.ndarray) -> Kind:
     if not np.isfinite(highest):
         raise CalipersError("the prediction holds values that are not numbers")
     has_channels = values.shape[1] > 1
-    if has_channels and highest <= 1 and np.abs(values.sum(axis=1) - 1).max() > 0.01:
+    if has_channels and highest <= 1 and any(np.abs(frame.sum(axis=0) - 1).max() > 0.01 for frame in values):
         return Kind.SEPARATE_MASKS
-    is_whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+    is_whole = values.dtype.kind != "f" or all(np.array_equal(frame, np.rint(frame)) for frame in values)
     if highest <= 1 and not is_whole:
         return Kind.PROBABILITIES
     if highest <= 1 and has_channels:
@@ -80,32 +81,34 @@ def label_map(values: np.ndarray, kind: Kind | None = None) -> np.ndarray:
     kind = kind or kind_of(values)
     if kind is Kind.LABEL_MAP:
         return values[:, 0].astype(np.uint8)
-    if values.shape[1] <= 2 or kind in (Kind.BLACK_AND_WHITE, Kind.SEPARATE_MASKS):
+    if values.shape[1] == 1 or kind in (Kind.BLACK_AND_WHITE, Kind.SEPARATE_MASKS):
         return (margins(values, 1, kind) > 0).view(np.uint8)
     labels = np.empty(values[:, 0].shape, np.uint8)
     for index, frame in enumerate(values):  # all at once would copy the clip
-        labels[index] = frame.argmax(axis=0)
+        labels[index] = frame[1] > frame[0] if len(frame) == 2 else frame.argmax(axis=0)
     return labels
 
 
 def one_hot(labels: np.ndarray, channels: int) -> np.ndarray:
     """float32 (frames, channels, rows, columns) from a label map."""
-    return (labels[:, None] == np.arange(channels)[:, None, None]).astype(np.float32)
+    values = np.empty((len(labels), channels, *labels.shape[1:]), np.float32)
+    return np.equal(labels[:, None], np.arange(channels, dtype=labels.dtype)[:, None, None], out=values)
 
 
-def smooth_scores(values: np.ndarray, channels: int) -> np.ndarray:
-    """Competing channels to trace contours in. A hard mask gets up to `channels`, blurred to lose its staircase."""
+def smooth_scores(values: np.ndarray, channels: int) -> Iterator[np.ndarray]:
+    """Each frame's competing channels, to trace contours in.
+
+    A hard mask gets up to `channels`, blurred to lose its staircase.
+    """
     kind = kind_of(values)
     if kind in (Kind.LOGITS, Kind.PROBABILITIES):
         if values.shape[1] > 1:
-            return values.astype(np.float32, copy=False)
-        margin = margins(values, 1, kind)
-        return np.stack([np.zeros_like(margin), margin], axis=1)
+            return iter(values.astype(np.float32, copy=False))
+        return (np.stack([np.zeros_like(margin), margin]) for margin in margins(values, 1, kind))
     labels = label_map(values, kind)
-    scores = one_hot(labels, channels if labels.max() > 1 else 2)
-    for plane in scores.reshape(-1, *scores.shape[2:]):
-        plane[:] = cv2.GaussianBlur(plane, (3, 3), 0.7)
-    return scores
+    channels = channels if labels.max() > 1 else 2
+    frames = (one_hot(frame[None], channels)[0] for frame in labels)
+    return (np.stack([cv2.GaussianBlur(plane, (3, 3), 0.7) for plane in frame]) for frame in frames)
 
 
 def sigmoid(logits: np.ndarray | float) -> np.ndarray:

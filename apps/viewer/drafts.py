@@ -105,7 +105,7 @@ class Draft:
         """What saving it would amount to."""
         if self.version.key == self.modelled.key:
             return ACCEPTED
-        return CORRECTED if self.mask.any() else REJECTED
+        return CORRECTED if any(frame.any() for frame in self.mask) else REJECTED
 
     def can_move(self, steps: int) -> bool:
         return 0 <= self._position + steps < len(self._versions)

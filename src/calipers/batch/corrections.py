@@ -94,5 +94,8 @@ def agreed_mask(masks: dict[str, np.ndarray]) -> np.ndarray:
 
 def stands_as_it_is(modelled: Result, mask: np.ndarray) -> bool:
     """Whether accepting `mask` leaves the model's result, whose figures are finer than those of its pixels."""
-    is_same = not mask.any() if modelled.mask is None else np.array_equal(modelled.mask, mask)
-    return is_same and modelled.status != "review"
+    if modelled.status == "review":
+        return False
+    if modelled.mask is None:
+        return not mask.any()
+    return len(modelled.mask) == len(mask) and all(map(np.array_equal, modelled.mask, mask))

@@ -59,6 +59,7 @@ class Result:
         return {name: each for name, each in cls.declared().items() if each.column}
 
     @classmethod
+    @cache
     def declared(cls) -> dict[str, Measurement]:
         """Those, and the measurements that only a DICOM report has."""
         declared = (each for each in fields(cls) if "measurement" in each.metadata)
