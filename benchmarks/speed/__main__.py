@@ -1,7 +1,9 @@
-"""Time every bundle through every interface, beside stock MONAI in the same run. Use a quiet Linux machine.
+"""Time Calipers beside stock MONAI in the same run. Use a quiet Linux machine.
 
-    python benchmarks/speed [--task NAME] [--only PART] [--heads FOLDER]
+    python benchmarks/speed [--heads FOLDER] [--only PART] [--task NAME]
 
+By default it times the default command of each task, in a few minutes. The other parts time every bundle through every
+interface, each kind of output, fine-tuning and the viewer, in about 20 minutes together; --task narrows them.
 It prints Markdown tables. All inputs are synthetic, unless --heads names a folder of real PNG images.
 """
 
@@ -16,6 +18,7 @@ from functools import cache
 from pathlib import Path
 
 import baselines
+import headline
 import interfaces
 from inputs import write_inputs
 from viewer import time_viewer
@@ -26,7 +29,7 @@ from calipers.tasks import get_task
 
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "apps"))
 
-PARTS = ("interfaces", "outputs", "training", "viewer")
+PARTS = ("headline", "interfaces", "outputs", "training", "viewer")
 TRAINING_MINUTES = 0.15
 
 TASKS = ("carotid-wall", "fetal-head", "left-ventricle")  # those that have inputs and a stock network
@@ -106,10 +109,17 @@ def main():
     parser.add_argument("--heads", type=Path, metavar="FOLDER")
     parser.add_argument("--seed", type=int, default=91_000)
     arguments = parser.parse_args()
-    parts = set(arguments.only or PARTS)
-    import_seconds = statistics.median(interfaces.run_python("-c", "import monai")[0].seconds for _ in range(3))
-    print(f"{core_count()} cores; `import monai` takes {import_seconds:.1f} s")
-    for task in map(get_task, arguments.task or TASKS) if parts - {"viewer"} else ():
+    parts = set(arguments.only or ["headline"])
+    print(f"{core_count()} cores")
+    if "headline" in parts:
+        with tempfile.TemporaryDirectory() as temporary:
+            heading("The default command", *headline.COLUMNS)
+            for cells in headline.headline_rows(Path(temporary), arguments.seed, arguments.heads):
+                row(*cells)
+    if "interfaces" in parts:
+        import_seconds = statistics.median(interfaces.run_python("-c", "import monai")[0].seconds for _ in range(3))
+        print(f"`import monai` takes {import_seconds:.1f} s")
+    for task in map(get_task, arguments.task or TASKS) if parts - {"headline", "viewer"} else ():
         with tempfile.TemporaryDirectory() as temporary:
             work = Path(temporary)
             inputs = apart(write_inputs, task.name, work / "inputs", arguments.seed, arguments.heads)

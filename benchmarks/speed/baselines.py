@@ -5,11 +5,12 @@ The stock figures are forward passes only, with no reading, measuring or writing
 
 import statistics
 import time
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from calipers.images import find_inputs, read_image
+from calipers.machine import core_count
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
 
@@ -26,6 +27,7 @@ def median_seconds(action, repeats=9):
     return statistics.median(times)
 
 
+@cache
 def stock_network(task_name):
     """The network and the shape of its input. For the carotid it is our own, on a whole axial slice."""
     from monai.networks.nets import BasicUNetPlusPlus, DynUNet
@@ -35,27 +37,32 @@ def stock_network(task_name):
     if task_name.startswith("fetal-"):
         return BasicUNetPlusPlus(2, 1, 1, features=(32, 64, 128, 256, 512, 32)), (1, 224, 288)
     if task_name == "left-ventricle":
-        return DynUNet(2, 1, 4, [3] * 7, [1] + [2] * 6, [2] * 6, filters=[32, 64, 128, 256, 512, 512, 512]), (
-            1,
-            256,
-            256,
-        )
+        filters = [32, 64, 128, 256, 512, 512, 512]
+        return DynUNet(2, 1, 4, [3] * 7, [1] + [2] * 6, [2] * 6, filters=filters), (1, 256, 256)
     bundle = get_task(task_name).bundle()
     return load_network(bundle).segmenter, (bundle.pipeline["networks"]["segmenter"]["input_shape"][0], 112, 720)
+
+
+def forward_seconds(task_name, repeats=9):
+    """Seconds for one unit's forward pass, on every core."""
+    import torch
+
+    torch.set_num_threads(core_count())
+    network, shape = stock_network(task_name)
+    with torch.inference_mode():
+        seconds = median_seconds(lambda: network.eval()(torch.rand(1, *shape)), repeats)
+    if task_name != "carotid-wall":
+        return seconds
+    model = Model(get_task(task_name), device="cpu")  # ONNX Runtime is the faster way to run it on whole slices
+    whole_slice = np.random.default_rng(0).random((1, *shape))
+    return min(seconds, median_seconds(partial(model.predict, "segmenter", whole_slice), repeats))
 
 
 def stock_seconds(task_name):
     """Seconds for one unit: to infer, and to train on."""
     import torch
 
-    network, shape = stock_network(task_name)
-    with torch.inference_mode():
-        forward = median_seconds(lambda: network.eval()(torch.rand(1, *shape)))
-    if task_name == "carotid-wall":  # ONNX Runtime is the faster way to run it on whole slices
-        model = Model(get_task(task_name), device="cpu")
-        forward = min(
-            forward, median_seconds(partial(model.predict, "segmenter", np.random.default_rng(0).random((1, *shape))))
-        )
+    forward, (network, shape) = forward_seconds(task_name), stock_network(task_name)
     optimizer = torch.optim.AdamW(network.parameters())
 
     def step():

@@ -1,8 +1,10 @@
 """Synthetic inputs for each task: a small one and one ten times as large, from seeds that nothing was tuned on."""
 
 import itertools
+import os
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -19,6 +21,8 @@ from calipers.phantoms.fetal_head import random_head
 from calipers.phantoms.left_ventricle import Scanner, beating_clip, on_screen
 
 HEAD_SPACING_MM = 0.15
+HEAD_SPACING = "--spacing", str(HEAD_SPACING_MM)
+_CLIP_SCANNER = Scanner(shape=(520, 600), spacing_mm=170 / 520)
 _DISTINCT_HEADS = 20
 _FRAMES_A_BEAT = 40
 _NECK_SCANNER = neck_scanner.Scanner((0.35, 0.35, 0.35), blur_mm=0.3, noise=0.08, fall_off=0.2, texture=0.1)
@@ -45,26 +49,35 @@ class Inputs:
 
 
 def repeated_folder(folder, files, count):
-    folder.mkdir()
-    for number, path in zip(range(count), itertools.cycle(files), strict=False):
-        shutil.copyfile(path, folder / f"{number}_{path.name}")
+    """Hard links to one copy of each file, which are separate inputs and yet take no room."""
+    folder.mkdir(parents=True)
+    names = [folder / f"{number}_{path.name}" for number, path in zip(range(count), itertools.cycle(files))]
+    for number, name in enumerate(names):
+        if number < len(files):
+            shutil.copyfile(files[number], name)
+        else:
+            os.link(names[number % len(files)], name)
     return folder
 
 
+def stills(work, seed, count, kind, real=None, draw=random_head):
+    """So many "PNG" or "DICOM" files: those in the folder `real`, or else synthetic ones, over and over."""
+    source = real or work / kind
+    if not real and not source.exists():
+        source.mkdir(parents=True)
+        for index in range(_DISTINCT_HEADS):
+            pixels = draw(seed + index, 540, 800)[0]
+            if kind == "PNG":
+                cv2.imwrite(str(source / f"{index}.png"), pixels, (cv2.IMWRITE_PNG_COMPRESSION, 6))
+            else:
+                write_ultrasound(source / f"{index}.dcm", pixels, HEAD_SPACING_MM)
+    return Input(f"{count:,} {kind}", repeated_folder(work / f"{kind}-{count}", find_inputs(source), count), count)
+
+
 def fetal_head(work, seed, real_heads, draw=random_head):
-    pictures, dicoms = work / "pictures", work / "dicoms"
-    pictures.mkdir(parents=True)
-    for index in range(_DISTINCT_HEADS):
-        pixels = draw(seed + index, 540, 800)[0]
-        cv2.imwrite(str(pictures / f"{index}.png"), pixels, (cv2.IMWRITE_PNG_COMPRESSION, 6))
-        write_ultrasound(dicoms / f"{index}.dcm", pixels, HEAD_SPACING_MM)
-
-    def repeated(source, count, kind):
-        return Input(f"{count:,} {kind}", repeated_folder(work / f"{kind}-{count}", find_inputs(source), count), count)
-
-    one, ten, hundred, thousand, cohort = (repeated(real_heads or pictures, 10**power, "PNG") for power in range(5))
-    spacing = "--spacing", str(HEAD_SPACING_MM)
-    return Inputs((hundred, thousand), (ten, hundred), repeated(dicoms, 500, "DICOM"), (one, cohort), spacing)
+    one, ten, hundred, thousand, cohort = (stills(work, seed, 10**power, "PNG", real_heads, draw) for power in range(5))
+    dicoms = stills(work, seed, 500, "DICOM", draw=draw)
+    return Inputs((hundred, thousand), (ten, hundred), dicoms, (one, cohort), HEAD_SPACING)
 
 
 def fetal_abdomen(work, seed, real_heads):
@@ -75,39 +88,52 @@ def fetal_femur(work, seed, real_heads):
     return fetal_head(work, seed, None, random_femur)
 
 
+@cache
+def _beat(seed):
+    phases = np.arange(_FRAMES_A_BEAT) / _FRAMES_A_BEAT
+    return on_screen(beating_clip(phases, 60, scanner=_CLIP_SCANNER, seed=seed)[0], phases, (100, 40))
+
+
+def clip(work, seed, count, kind="JPEG DICOM"):
+    """One beat of 800 x 600 pixels, repeated for `count` frames."""
+    folder, frames = work / f"{kind}-{count}", _beat(seed)[np.arange(count) % _FRAMES_A_BEAT]
+    folder.mkdir(parents=True)
+    if kind == "MP4":
+        video = cv2.VideoWriter(str(folder / "clip.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 50, (800, 600), False)
+        for frame in frames:
+            video.write(frame)
+        video.release()
+    elif kind == "NIfTI":
+        affine = np.diag([_CLIP_SCANNER.spacing_mm, _CLIP_SCANNER.spacing_mm, 1, 1])
+        nibabel.Nifti1Image(frames.T, affine).to_filename(folder / "clip.nii.gz")
+    else:
+        quality = 80 if kind == "JPEG DICOM" else None
+        write_ultrasound(folder / "clip.dcm", frames, _CLIP_SCANNER.spacing_mm, frame_time_ms=20, jpeg_quality=quality)
+    return Input(f"{count:,} frames, {kind}", folder, count)
+
+
 def left_ventricle(work, seed, real_heads):
-    phases, scanner = np.arange(_FRAMES_A_BEAT) / _FRAMES_A_BEAT, Scanner(shape=(520, 600), spacing_mm=170 / 520)
-    beat = on_screen(beating_clip(phases, 60, scanner=scanner, seed=seed)[0], phases, (100, 40))
+    sizes = clip(work, seed, 40), clip(work, seed, 400)
+    others = clip(work, seed, 400, "NIfTI"), clip(work, seed, 400, "MP4"), clip(work, seed, 1000, "raw DICOM")
+    return Inputs(sizes, sizes, sizes[1], others)
 
-    def clip(count, kind):
-        folder, frames = work / f"{kind}-{count}", beat[np.arange(count) % len(beat)]
-        folder.mkdir(parents=True)
-        if kind == "MP4":
-            video = cv2.VideoWriter(str(folder / "clip.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 50, (800, 600), False)
-            for frame in frames:
-                video.write(frame)
-            video.release()
-        elif kind == "NIfTI":
-            nibabel.Nifti1Image(frames.T, np.diag([*[scanner.spacing_mm] * 2, 1, 1])).to_filename(
-                folder / "clip.nii.gz"
-            )
-        else:
-            quality = 80 if kind == "JPEG DICOM" else None
-            write_ultrasound(folder / "clip.dcm", frames, scanner.spacing_mm, frame_time_ms=20, jpeg_quality=quality)
-        return Input(f"{count:,} frames, {kind}", folder, count)
 
-    sizes = clip(40, "JPEG DICOM"), clip(400, "JPEG DICOM")
-    return Inputs(sizes, sizes, sizes[1], (clip(400, "NIfTI"), clip(400, "MP4"), clip(1000, "raw DICOM")))
+@cache
+def _neck_image(seed):
+    return neck_phantom(seed, scanner=_NECK_SCANNER, shape_zyx=(720, 100, 720)).image
+
+
+def neck(work, seed, rows=720):
+    """A coronal series of 100 slices, 720 pixels wide, cut to its middle `rows`."""
+    image, folder, top = _neck_image(seed), work / f"neck-{rows}", (720 - rows) // 2
+    write_mr_series(folder / "neck", image.pixels[:, top : top + rows], image.affine)
+    return Input(f"720×{rows}×100 DICOM", folder, rows)
 
 
 def carotid_wall(work, seed, real_heads):
-    """Coronal scans of 100 slices, 720 pixels wide. The small one is the middle tenth of the large one's length."""
-    image = neck_phantom(seed, scanner=_NECK_SCANNER, shape_zyx=(720, 100, 720)).image
-    write_mr_series(work / "small/neck", image.pixels[:, 324:396], image.affine)
-    write_mr_series(work / "large/neck", image.pixels, image.affine)
+    sizes, image = (neck(work, seed, 72), neck(work, seed)), _neck_image(seed)
     (work / "nifti").mkdir()
     nibabel.Nifti1Image(image.pixels.T, image.affine).to_filename(work / "nifti/neck.nii.gz")
-    sizes = Input("720×72×100 DICOM", work / "small", 72), Input("720×720×100 DICOM", work / "large", 720)
     return Inputs(sizes, sizes, sizes[1], (Input("720×720×100 NIfTI", work / "nifti", 720),))
 
 

@@ -74,10 +74,14 @@ def run_python(*arguments):
     return cost, printed
 
 
-def command_line(bundle, folder, options, save="mask,overlay", out=None):
+def measure(task_name, folder, *options, out=None):
+    """The command as a user types it."""
     with tempfile.TemporaryDirectory(dir=folder.parent) as fresh:  # in a used folder it would only resume
-        command = "measure", bundle.task, folder, "--model", bundle.name, "--save", save, "--device", "cpu"
-        return run_python("-m", "calipers", *command, "--out", out or fresh, *options)[0]
+        return run_python("-m", "calipers", "measure", task_name, folder, "--out", out or fresh, *options)[0]
+
+
+def command_line(bundle, folder, options, save="mask,overlay", out=None):
+    return measure(bundle.task, folder, "--model", bundle.name, "--save", save, "--device", "cpu", *options, out=out)
 
 
 def monai_bundle(bundle, folder, options):
