@@ -8,7 +8,7 @@ import numpy as np
 from calipers.images import Image, to_uint8, write_mask
 from calipers.images.volumes import write_nifti
 from calipers.phantoms.neck_anatomy import SIDES, Neck, draw_neck
-from calipers.phantoms.neck_scanner import Scanner, draw_scanner, scan, true_mask
+from calipers.phantoms.neck_scanner import Scanner, as_stack, draw_scanner, scan, true_mask, vary_scanner
 from calipers.phantoms.neck_shapes import Grid
 from calipers.phantoms.random_draws import RandomDraws
 from calipers.tables.writing import write_table
@@ -35,7 +35,7 @@ class NeckPhantom:
         axes = zip((self.grid.y, self.grid.x), self.scanner.voxel_mm[1:], strict=True)
         fine = Grid(self.grid.z, *(np.arange(axis[0], axis[-1] + step, TRUTH_PIXEL_MM) for axis, step in axes))
         mask = _coronal(true_mask(list(self.neck.carotids.values()), fine))
-        affine = _coronal_affine(fine, (self.scanner.voxel_mm[0], TRUTH_PIXEL_MM, TRUTH_PIXEL_MM))
+        affine = _coronal_affine(fine, (self.scanner.spacing_mm[0], TRUTH_PIXEL_MM, TRUTH_PIXEL_MM))
         return measure_mask(Image.from_array(mask, affine=affine), mask)
 
 
@@ -46,24 +46,33 @@ def neck_phantom(
     scanner: Scanner | None = None,
     shape_zyx: tuple[int, int, int] | None = None,
     sides: tuple[str, ...] = tuple(SIDES),
+    varied: bool = False,
+    stack_mm: float | None = None,
 ) -> NeckPhantom:
-    """A random neck. Unless `shape_zyx` is given, the field of view is random too, but holds both carotids."""
+    """A random neck. Unless `shape_zyx` is given, the field of view is random too, but holds both carotids.
+
+    Args:
+        varied: Whether tissues may have any contrast, with grey blood, tight stenoses and saturation bands.
+        stack_mm: The spacing of thick axial slices, in place of the scanner's own.
+    """
     random = RandomDraws(seed)
     if shape_zyx and scanner:
-        length_mm = shape_zyx[0] * scanner.voxel_mm[0]
-    neck = draw_neck(random, (-length_mm / 2, length_mm / 2))
+        length_mm = shape_zyx[0] * scanner.spacing_mm[0]
+    neck = draw_neck(random, (-length_mm / 2, length_mm / 2), varied=varied)
     scanner = scanner or draw_scanner(random, neck.plain)
+    scanner = vary_scanner(random, scanner, neck) if varied else scanner
+    scanner = as_stack(random, scanner, stack_mm) if stack_mm else scanner
     outers = [outer for artery in neck.carotids.values() for outer in artery.outers]
     centres, reach = np.concatenate([outer.centre for outer in outers]), max(outer.radius.max() for outer in outers)
     bounds = np.array([(axis.min(), axis.max()) for axis in (centres.imag, centres.real)])
     if shape_zyx is None:
         bounds += (reach + MARGIN_MM + random.generator.uniform(0, 25, (2, 2))) * (-1, 1)
         sizes = np.array([length_mm, *np.ptp(bounds, axis=1)])
-        shape_zyx = tuple((sizes / scanner.voxel_mm).astype(int))
-    grid = Grid.around((0, *bounds.mean(axis=1)), shape_zyx, scanner.voxel_mm)
+        shape_zyx = tuple((sizes / scanner.spacing_mm).astype(int))
+    grid = Grid.around((0, *bounds.mean(axis=1)), shape_zyx, scanner.spacing_mm)
     neck = replace(neck, carotids={side: neck.carotids[side] for side in sides})
     signal = np.clip(scan(neck, scanner, grid, random) * 400 + (0 if scanner.rician else 500), 0, 4095)
-    image = Image.from_array(_coronal(signal.astype(np.int16)), affine=_coronal_affine(grid, scanner.voxel_mm))
+    image = Image.from_array(_coronal(signal.astype(np.int16)), affine=_coronal_affine(grid, scanner.spacing_mm))
     return NeckPhantom(image, _coronal(true_mask(list(neck.carotids.values()), grid)), neck, scanner, grid)
 
 

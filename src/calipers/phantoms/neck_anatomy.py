@@ -3,12 +3,14 @@
 Coordinates are those of `neck_shapes`, with zero between the carotids, near their bifurcations.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from calipers.phantoms.neck_arteries import Artery, draw_carotid, draw_course, draw_plain_artery
-from calipers.phantoms.neck_shapes import Tube, ball
+from calipers.phantoms.neck_shapes import Grid, Tube, ball
+from calipers.phantoms.neck_variants import as_bright_blood, draw_rims, draw_twigs, vary_carotid
 from calipers.phantoms.random_draws import RandomDraws
 
 SIDES = {"left": 1, "right": -1}
@@ -25,6 +27,8 @@ class Neck:
         tissues: Everything but the arteries, painted in this order over `backdrop`.
         decoys: Those of the tissues that might be taken for an artery.
         plain: Whether it is a geometric phantom, with flat signals.
+        varied: Whether any tissue may have any contrast, as over all of MRI's sequences.
+        picture: A real neck in place of `backdrop`: its signal on a grid, and how brightly each place is lit.
     """
 
     carotids: dict[str, Artery]
@@ -34,6 +38,8 @@ class Neck:
     backdrop: float
     blood: float
     plain: bool
+    varied: bool = False
+    picture: Callable[[Grid], tuple[np.ndarray, np.ndarray]] | None = None
 
     @property
     def arteries(self) -> list[Artery]:
@@ -41,21 +47,28 @@ class Neck:
 
 
 def draw_neck(
-    random: RandomDraws, z_range: tuple[float, float], sides: tuple[str, ...] = tuple(SIDES), *, alike: bool = True
+    random: RandomDraws,
+    z_range: tuple[float, float],
+    sides: tuple[str, ...] = tuple(SIDES),
+    *,
+    alike: bool = True,
+    varied: bool = False,
 ) -> Neck:
     """A neck between two heights, with a carotid on each of `sides`. Unless `alike`, their sizes are unrelated."""
     z = np.arange(z_range[0] - 1, z_range[1] + 1.5, 0.5)
-    plain, forks = random.of(0.35), random.of(0.7)
+    plain, forks = random.of(0.1 if varied else 0.35), random.of(0.7)
     crowding = 0.0 if random.of(0.4 if plain else 0.05) else random.between(0.4, 1.3)
     half_gap = random.between(17 if forks or crowding else 9, 40)
     soft_tissue = random.between(0.12, 0.8) if random.of(0.96) else random.between(1.3, 2.1)
     if plain and random.of(0.15):
         soft_tissue = random.between(0, 0.2)
     blood = min(random.between(0, 0.3) * random.of(0.9), soft_tissue + 0.12)
+    if varied and not plain:
+        soft_tissue, blood = random.between(0.1, 1.25), draw_grey_blood(random)
     steepest = 0.0 if random.of(0.08) else random.scale(0.05, 0.6)
     radius, wall = _draw_size(random, soft_tissue)
     turn = np.exp(1j * random.between(-0.25, 0.25) * random.of(0.5))
-    builder = _Builder(random, z, crowding, soft_tissue, blood)
+    builder = _Builder(random, z, crowding, soft_tissue, blood, varied)
     backdrop = builder.add_body(half_gap)
     builder.add_midline(half_gap, turn)
     carotids = {}
@@ -65,12 +78,24 @@ def draw_neck(
         course = outwards * half_gap * turn + random.offset(2) + draw_course(random, z, steepest)
         side_radius = float(np.clip(radius * random.between(0.82, 1.2), 1.5, 4.5))
         side_wall = max(wall * random.between(0.8, 1.25), 0.6)
-        carotid = draw_carotid(random, z, course, side_radius, side_wall, forks=forks, regular=plain and random.of(0.7))
+        regular = plain and random.of(0.7)
+        carotid = draw_carotid(
+            random, z, course, side_radius, side_wall, outwards=outwards, forks=forks, regular=regular
+        )
         builder.add_neighbours(carotid, outwards * turn, 1j * turn, side_radius, side_wall)
+        if varied:
+            carotid = vary_carotid(random, carotid)
+            builder.add_variants(carotid, shown=side in sides)
         if side in sides:
             carotids[side] = carotid
     builder.add_scatter(half_gap)
-    return Neck(carotids, builder.arteries, builder.tissues + builder.veins, builder.decoys, backdrop, blood, plain)
+    tissues = builder.tissues + builder.veins + builder.nearest
+    return Neck(carotids, builder.arteries, tissues, builder.decoys, backdrop, blood, plain, varied)
+
+
+def draw_grey_blood(random: RandomDraws) -> float:
+    """Blood's signal where it is suppressed only by its own flow."""
+    return random.between(0, 0.3) if random.of(0.55) else random.between(0.3, 0.65)
 
 
 def _draw_size(random: RandomDraws, soft_tissue: float) -> tuple[float, float]:
@@ -82,10 +107,13 @@ def _draw_size(random: RandomDraws, soft_tissue: float) -> tuple[float, float]:
 class _Builder:
     """Collects everything around the carotids. Paired structures are on both sides or on neither."""
 
-    def __init__(self, random: RandomDraws, z: np.ndarray, crowding: float, soft_tissue: float, blood: float) -> None:
+    def __init__(
+        self, random: RandomDraws, z: np.ndarray, crowding: float, soft_tissue: float, blood: float, varied: bool
+    ) -> None:
         self.random, self.z, self.crowding, self.soft_tissue, self.blood = random, z, crowding, soft_tissue, blood
         self.tissues: list[Tissue] = []
         self.veins: list[Tissue] = []
+        self.nearest: list[Tissue] = []
         self.decoys: list[Tube] = []
         self.arteries: list[Artery] = []
         self.fat = random.between(0.05, 0.45) if random.of(0.55) else random.between(1.2, 2.4)
@@ -94,6 +122,12 @@ class _Builder:
         self.has_muscles, self.has_sheath = self.has(0.65), self.has(0.3)
         self.vein_blood = blood + random.between(0, 0.1) if random.of(0.6) else random.between(0.15, 1.3)
         self.vein_wall = random.between(0.25, 0.8) if random.of(0.55) else 0.0
+        self.varied = varied
+        if varied:
+            self.muscle, self.fat = random.between(0.2, 1.4), random.scale(0.1, 2.5)
+            self.vein_blood = random.between(1, 2.8) if random.of(0.55) else self.vein_blood
+            self.has_rims = random.of(0.8 if soft_tissue > 0.75 else 0.25)
+            self.bright_blood = random.between(1, 2.8) * random.of(0.4)
 
     def has(self, probability: float) -> bool:
         return self.random.of(probability * self.crowding)
@@ -122,7 +156,10 @@ class _Builder:
             vertebra = self.tube(1j * turn * random.between(10, 24), random.between(6, 12), random.between(0, 0.25))
             self.add_ring(vertebra, random.between(0.1, 1.4), random.between(0.7, 2) * random.of(0.6), 0.08)
             canal = self.tube(vertebra.centre + 1j * turn * random.between(14, 20), random.between(3.5, 5.5), 0.15)
-            self.add_ring(canal, random.between(0.4, 1.1), random.between(1, 3.5), random.between(0, 0.3))
+            if self.varied and random.of(0.75):
+                self.add_cord_in_bright_fluid(replace(canal, squash=random.between(0, 0.35)))
+            else:
+                self.add_ring(canal, random.between(0.4, 1.1), random.between(1, 3.5), random.between(0, 0.3))
         if self.has(0.85):
             radius = min(random.between(4, 11), half_gap - 10)
             airway = self.tube(-1j * turn * random.between(0, 22), radius, random.offset(0.3) * random.of(0.7))
@@ -130,6 +167,26 @@ class _Builder:
             if self.has(0.3):
                 gullet = self.tube(airway.centre + 1j * turn * (radius + 5), random.between(0.6, 2), 0.5)
                 self.add_ring(gullet, random.between(0, 0.6), random.between(1.5, 3), random.between(0.6, 1.2))
+
+    def add_cord_in_bright_fluid(self, cord: Tube) -> None:
+        """On T2-weighted scans it looks much like a lumen in a thick wall."""
+        random = self.random
+        fluid, fluid_mm = random.between(1, 3.5), random.between(1.5, 5)
+        sac = replace(cord, centre=cord.centre + random.offset(fluid_mm * 0.6), radius=cord.radius + fluid_mm)
+        self.add_ring(sac, fluid, random.between(1, 6), random.between(0, 0.5))
+        self.tissues.append((cord, fluid * random.between(0.15, 0.85)))
+        self.decoys += [cord] * 2
+
+    def add_variants(self, carotid: Artery, *, shown: bool) -> None:
+        """A carotid that is not `shown` as one to measure may still be there, with bright blood."""
+        random = self.random
+        if self.has_rims and (shown or self.bright_blood):
+            self.nearest += draw_rims(random, carotid, self.soft_tissue * random.between(0.15, 0.7))
+        if shown:
+            self.arteries += draw_twigs(random, carotid)
+        elif self.bright_blood:
+            self.nearest += as_bright_blood(random, carotid, self.bright_blood)
+            self.decoys += carotid.lumens
 
     def add_ring(self, core: Tube, signal: float, rim_mm: float, rim_signal: float) -> None:
         if rim_mm:

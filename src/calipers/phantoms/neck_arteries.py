@@ -29,9 +29,10 @@ class Artery:
     inclusions: list[tuple[Tube, float]] = field(default_factory=list)
     slow_flow: list[tuple[Tube, float]] = field(default_factory=list)
 
-    def below(self, height: float) -> Artery:
+    def between(self, lowest: float, highest: float) -> Artery:
         def cut(tubes: list[Tube]) -> list[Tube]:
-            return [replace(tube, radius=np.where(tube.z < height, tube.radius, -1e3)) for tube in tubes]
+            z = tubes[0].z
+            return [replace(tube, radius=np.where((lowest <= z) & (z < highest), tube.radius, -1e3)) for tube in tubes]
 
         return replace(self, lumens=cut(self.lumens), outers=cut(self.outers))
 
@@ -52,13 +53,28 @@ def draw_plain_artery(random: RandomDraws, z: np.ndarray, course: np.ndarray, ra
 
 
 def draw_carotid(
-    random: RandomDraws, z: np.ndarray, course: np.ndarray, radius: float, wall: float, *, forks: bool, regular: bool
+    random: RandomDraws,
+    z: np.ndarray,
+    course: np.ndarray,
+    radius: float,
+    wall: float,
+    *,
+    outwards: int,
+    forks: bool,
+    regular: bool,
 ) -> Artery:
-    """A carotid along `course`. A `regular` one has exactly circular sections, as a geometric phantom does."""
+    """A carotid along `course`, the internal branch first.
+
+    Args:
+        outwards: 1 on the patient's left, and -1 on the right.
+        regular: Whether its sections are exactly circular, as a geometric phantom's are.
+    """
     fork_z = random.between(-12, 12)
     calibre = radius * (1 + random.between(0, 0.1) * random.of(0.6) * random.wave(z, 25, 150))
     thickness = np.maximum(wall * (1 + random.between(0, 0.25) * random.of(0.5) * random.wave(z, 20, 120)), 0.6)
-    branches = _fork(random, z, course, calibre, wall, fork_z) if forks else [(course, calibre, np.ones(len(z)))]
+    branches = [(course, calibre, np.ones(len(z)))]
+    if forks:
+        branches = _fork(random, z, course, calibre, wall, fork_z, outwards)
     squash = 0 if regular or random.of(0.2) else random.offset(0.17)
     ripple = 0 if regular or random.of(0.5) else random.offset(0.05)
     lopsided = 0 if random.of(0.55) else random.offset(0.6) * (thickness - 0.5)
@@ -74,7 +90,13 @@ def draw_carotid(
 
 
 def _fork(
-    random: RandomDraws, z: np.ndarray, course: np.ndarray, calibre: np.ndarray, wall: float, fork_z: float
+    random: RandomDraws,
+    z: np.ndarray,
+    course: np.ndarray,
+    calibre: np.ndarray,
+    wall: float,
+    fork_z: float,
+    outwards: int,
 ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """The internal and the external branch: centre, radius, and the share of any plaque."""
     above = np.maximum(z - fork_z, 0)
@@ -86,7 +108,9 @@ def _fork(
     apart = calibre.mean() * sum(ratios) + 2 * wall + random.between(0, 8)
     travel = above * random.between(0.3, 1.0) / apart
     opening = (np.tanh(travel), np.minimum(travel, 1), 1 - np.exp(-1.5 * travel**2))[random.count(0, 2)]
-    backwards = 1j * np.exp(1j * random.between(-1, 1)) if random.of(0.55) else random.direction()
+    # The internal leaves behind the external, or behind and outside it.
+    turn = random.between(-1, 1) if random.of(0.55) else -outwards * random.between(0, 1.5)
+    backwards = 1j * np.exp(1j * turn)
     spread = apart * opening * backwards * np.exp(1j * random.between(-0.4, 0.4) * np.tanh(above / 40))
     share = random.between(0.15, 0.6)
     return [

@@ -1,6 +1,6 @@
 """Black-blood MRI of a simulated neck: partial volume, coil fall-off, blur, ringing and Rician noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from calipers.phantoms.neck_shapes import Grid, Tube, union
 from calipers.phantoms.random_draws import RandomDraws
 
 FINEST_RENDER_MM = (1.3, 0.85, 0.85)  # Voxels larger than this along z, y or x are rendered in parts.
+MOST_PARTS = 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Scanner:
         noise_grain: Correlates the noise, as zero-filled reconstruction does; a standard deviation in voxels.
         fall_off: The standard deviation of the log of the coil's sensitivity.
         texture: The same, for the signal within tissues.
+        blur_voxels: A further blur within slices, which follows the voxels' shape.
+        gap_mm: Between the slices of a 2D stack.
+        saturated_mm: A saturation band removes the signal in front of this y.
     """
 
     voxel_mm: tuple[float, float, float]
@@ -36,6 +40,13 @@ class Scanner:
     fall_off: float = 0.0
     texture: float = 0.0
     gamma: float = 1.0
+    blur_voxels: float = 0.0
+    gap_mm: float = 0.0
+    saturated_mm: float | None = None
+
+    @property
+    def spacing_mm(self) -> tuple[float, float, float]:
+        return self.voxel_mm[0] + self.gap_mm, self.voxel_mm[1], self.voxel_mm[2]
 
 
 def draw_scanner(random: RandomDraws, plain: bool) -> Scanner:
@@ -59,10 +70,28 @@ def draw_scanner(random: RandomDraws, plain: bool) -> Scanner:
     )
 
 
+def vary_scanner(random: RandomDraws, scanner: Scanner, neck: Neck) -> Scanner:
+    """Now and then a saturation band over the throat, and a blur that the voxels set."""
+    if random.of(0.35):
+        scanner = replace(scanner, blur_mm=0.0, blur_voxels=random.between(0.3, 0.8))
+    if random.of(0.2):
+        outers = [outer for artery in neck.carotids.values() for outer in artery.outers]
+        front = min(((outer.centre.imag - outer.radius).min() for outer in outers), default=-5)
+        scanner = replace(scanner, saturated_mm=front - random.scale(2, 25))
+    return scanner
+
+
+def as_stack(random: RandomDraws, scanner: Scanner, spacing_mm: float) -> Scanner:
+    """A 2D stack of thick axial slices, which may have gaps between them."""
+    thickness_mm = spacing_mm if random.of(0.4) else random.between(min(2.5, spacing_mm), min(5, spacing_mm))
+    pixel_mm = scanner.voxel_mm[2]
+    return replace(scanner, voxel_mm=(thickness_mm, pixel_mm, pixel_mm), gap_mm=spacing_mm - thickness_mm)
+
+
 def scan(neck: Neck, scanner: Scanner, grid: Grid, random: RandomDraws) -> np.ndarray:
     """The neck's (z, y, x) picture on `grid`, whose planes may be farther apart than they are thick."""
     parts = [
-        int(np.ceil(size / finest)) if scanner.partial_volume else 1
+        min(int(np.ceil(size / finest)), MOST_PARTS) if scanner.partial_volume else 1
         for size, finest in zip(scanner.voxel_mm, FINEST_RENDER_MM, strict=True)
     ]
     axes = zip((grid.z, grid.y, grid.x), parts, scanner.voxel_mm, strict=True)
@@ -74,6 +103,9 @@ def scan(neck: Neck, scanner: Scanner, grid: Grid, random: RandomDraws) -> np.nd
             signal = signal.reshape(*signal.shape[:axis], -1, count, *signal.shape[axis + 1 :]).mean(axis + 1)
     if scanner.fall_off:
         signal *= np.exp(scanner.fall_off * _smooth_noise(grid, random.between(40, 90), 120, random))
+    if scanner.saturated_mm is not None:
+        spared = (1 + np.tanh((grid.y - scanner.saturated_mm) / random.between(1.5, 5))) / 2
+        signal *= np.maximum(spared, random.between(0.02, 0.15)).astype(np.float32)[:, None]
     _blur_along_z(signal, grid, scanner.blur_mm)
     for plane in signal:
         plane[...] = _acquire(plane, scanner, random)
@@ -94,9 +126,9 @@ def true_mask(arteries: list[Artery], grid: Grid) -> np.ndarray:
 
 
 def _paint_neck(neck: Neck, grid: Grid, edge_mm: float, texture: float, random: RandomDraws) -> np.ndarray:
-    signal = np.full(grid.shape, neck.backdrop, np.float32)
+    signal, light = neck.picture(grid) if neck.picture else (np.full(grid.shape, neck.backdrop, np.float32), 1.0)
     _paint(signal, neck.tissues, grid, edge_mm)
-    if texture:
+    if texture and not neck.picture:
         grain = _smooth_noise(grid, random.scale(1.2, 10), random.scale(3, 30), random)
         signal *= np.exp(texture * (np.tanh(4 * grain) if random.of(0.3) else grain))
     lumen, outer = artery_coverage(neck.arteries, grid, edge_mm)
@@ -107,10 +139,12 @@ def _paint_neck(neck: Neck, grid: Grid, edge_mm: float, texture: float, random: 
         _paint(blood, artery.slow_flow, grid, random.between(0.5, 3))
     if texture:
         wall *= np.exp(0.6 * texture * _smooth_noise(grid, random.scale(2, 8), 10, random))
+    if texture and neck.varied:
+        blood *= np.exp(np.minimum(texture * _smooth_noise(grid, random.scale(1, 4), 5, random), 0.3))
     if not neck.plain and random.of(0.4):  # Stretches of wall fade into their surroundings.
         faded = np.clip(_smooth_noise(grid, 4, 8, random) - 0.4, 0, random.between(0.5, 1))
         wall += faded * (signal - wall)
-    return signal * (1 - outer) + wall * (outer - lumen) + blood * lumen
+    return light * (signal * (1 - outer) + wall * (outer - lumen) + blood * lumen)
 
 
 def _paint(signal: np.ndarray, tissues: list[tuple[Tube, float]], grid: Grid, edge_mm: float) -> None:
@@ -139,6 +173,8 @@ def _acquire(plane: np.ndarray, scanner: Scanner, random: RandomDraws) -> np.nda
     if scanner.blur_mm:
         sigma_y, sigma_x = (scanner.blur_mm / size for size in scanner.voxel_mm[1:])
         plane = cv2.GaussianBlur(plane, (0, 0), sigma_x, sigmaY=sigma_y)
+    if scanner.blur_voxels:
+        plane = cv2.GaussianBlur(plane, (0, 0), scanner.blur_voxels)
     if scanner.ringing:
         plane = plane + scanner.ringing * (plane - cv2.GaussianBlur(plane, (0, 0), 1.3))
     if scanner.noise:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ class CarotidExamples:
         locator_share: The locator's samples in a batch, for each of the segmenter's.
         workers: Processes that simulate in the background.
         sheets: A folder for contact sheets of the labels as they were read.
+        surroundings: A folder of real necks for the simulator to put its arteries in: see `read_real_necks`.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class CarotidExamples:
         locator_share: float = 0.0,
         workers: int = 0,
         sheets: str | None = None,
+        surroundings: str | None = None,
     ) -> None:
         self.data = data
         bundle = Bundle.read(str(bundle_root))
@@ -75,8 +78,9 @@ class CarotidExamples:
         self.simulated_share = 0.0 if crops else simulated_share
         self.locator_share = locator_share
         self.sections, self.wide = _stacked(crops or sections), _stacked(wide)
-        self.simulated_sections = SimulatedSamples(self.view, locator=False, workers=workers - workers // 2)
-        self.simulated_wide = SimulatedSamples(self.locator_view, locator=True, workers=workers // 2)
+        simulated = partial(SimulatedSamples, surroundings=Path(surroundings) if surroundings else None)
+        self.simulated_sections = simulated(self.view, locator=False, workers=workers - workers // 2)
+        self.simulated_wide = simulated(self.locator_view, locator=True, workers=workers // 2)
 
     def _read(self, sheets: Path | None) -> tuple[list[Sample], list[Sample], list[Sample]]:
         crops, sections, wide = [], [], []
@@ -129,7 +133,7 @@ class CarotidExamples:
                 chosen = torch.randint(len(self.wide[0]), (size,), device=indices.device)
                 parts.append(tuple(part[chosen].float() for part in self.wide))
             # Front and back are mostly kept, since they help to tell the vessels apart.
-            batch |= zip(("wide_image", "wide_target", "wide_known"), _mirror(_joined(parts), 0.25), strict=True)
+            batch |= zip(("wide_image", "wide_target", "wide_known"), _mirror(_joined(parts), 0.1), strict=True)
         return batch
 
 

@@ -2,6 +2,8 @@
 
 import multiprocessing
 from concurrent.futures import Future, ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -22,8 +24,9 @@ class SimulatedSamples:
     The simulator runs on the CPU, and one core cannot keep up with a GPU.
     """
 
-    def __init__(self, view: View, *, locator: bool, workers: int = 0) -> None:
-        self.view, self.locator, self.workers = view, locator, workers
+    def __init__(self, view: View, *, locator: bool, workers: int = 0, surroundings: Path | None = None) -> None:
+        self.simulate = partial(simulate_samples, view=view, locator=locator, surroundings=surroundings)
+        self.workers = workers
         self.device = torch.device("cpu")
         self.made = 0
         self._pool: ProcessPoolExecutor | None = None
@@ -39,7 +42,7 @@ class SimulatedSamples:
     def draw(self, size: int) -> tuple[Tensor, Tensor]:
         """Inputs and targets."""
         if self._pool is None:
-            arrays = simulate_samples(_seed(), size, self.view, locator=self.locator)
+            arrays = self.simulate(_seed(), size)
             images, targets = (torch.from_numpy(array).to(self.device) for array in arrays)
         else:
             for index, future in enumerate(self._pending):
@@ -51,7 +54,7 @@ class SimulatedSamples:
         return images.float(), targets.float()
 
     def _order(self, pool: ProcessPoolExecutor) -> Future[Samples]:
-        return pool.submit(simulate_samples, _seed(), _CHUNK, self.view, locator=self.locator)
+        return pool.submit(self.simulate, _seed(), _CHUNK)
 
     def _store(self, samples: Samples) -> None:
         on_gpu = self.device.type == "cuda"
