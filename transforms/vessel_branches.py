@@ -1,34 +1,22 @@
-"""Joining a carotid's cross-sections into continuous branches, and naming them."""
+"""Joining a carotid's cross-sections into continuous chains."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 import numpy as np
 
 from calipers.transforms.vessel_sections import Section
 
-SHORTEST_BRANCH_MM = 3.0
+THICK_STEP_MM = 2.5  # Over a longer step a leaning vessel may miss itself, or land on its neighbour.
+STEEPEST_LEAN = 0.9  # Millimetres sideways for each one upwards.
 
 Chains = list[list[Section]]
-
-
-@dataclass(frozen=True, eq=False)
-class Branch:
-    """Sections on consecutive slices, from foot to head.
-
-    Attributes:
-        name: "common", "internal" or "external" around a bifurcation, and "other" for any further vessel there.
-            Where no bifurcation is seen it is "undivided".
-    """
-
-    name: str
-    sections: list[Section]
+_Matches = dict[int, Section]  # by the chain's place in its list
 
 
 def link_sections(sections: list[Section], slice_mm: float, longest_gap_mm: float, stride: int = 1) -> Chains:
-    """Chains of sections with every slice filled in. Of the two vessels that leave a fork, the smaller starts anew.
+    """Chains of sections with every slice filled in. Of the two vessels that leave a fork, one starts anew.
 
     A slice between sections more than `stride` apart is marked as interpolated.
     """
@@ -37,53 +25,56 @@ def link_sections(sections: list[Section], slice_mm: float, longest_gap_mm: floa
     longest_step = max(stride, int(longest_gap_mm / slice_mm))
     for index, level in groupby(sorted(sections, key=lambda section: section.slice), lambda section: section.slice):
         present = sorted(level, key=lambda section: -section.lumen_area)
-        free = present.copy()
         waiting = sorted((chain for chain in growing if index - chain[-1].slice <= longest_step), key=len, reverse=True)
+        ends = [chain[-1] for chain in waiting]
+        matches = _by_overlap(ends, present)
+        if slice_mm >= THICK_STEP_MM and not _is_plain(ends, present, matches):
+            matches = _by_nearness(ends, present, slice_mm)
         growing = []
-        for continues in (Section.shares_lumen_with, Section.lines_up_with):
-            unmatched = []
-            for chain in waiting:
-                last = chain[-1]
-                match = next((section for section in free if continues(last, section)), None)
-                if match is not None:
-                    free.remove(match)
-                    skipped = range(last.slice + 1, index)
-                    chain += [last.towards(match, i, interpolated=len(skipped) >= stride) for i in skipped] + [match]
-                    growing.append(chain)
-                elif not any(last.shares_lumen_with(section) for section in present):  # Otherwise it has merged.
-                    unmatched.append(chain)
-            waiting = unmatched
-        started = [[section] for section in free]
+        for place, (chain, last) in enumerate(zip(waiting, ends, strict=True)):
+            if match := matches.get(place):
+                skipped = range(last.slice + 1, index)
+                chain += [last.towards(match, i, interpolated=len(skipped) >= stride) for i in skipped] + [match]
+            if match or not any(last.shares_lumen_with(section) for section in present):  # Otherwise it has merged.
+                growing.append(chain)
+        started = [[section] for section in present if section not in matches.values()]
         chains += started
-        growing += waiting + started
+        growing += started
     return chains
 
 
-def name_branches(chains: Chains, slice_mm: float) -> list[Branch]:
-    """Name one side's chains. Of the two branches above the bifurcation, the wider is taken for the internal."""
-    forks = [
-        (min(len(child), len(parent) - cut), parent, cut, child)
-        for parent in chains
-        for child in chains
-        if 0 < (cut := child[0].slice - parent[0].slice) < len(parent) and parent[cut - 1].shares_lumen_with(child[0])
-    ]
-    if not forks or (fork := max(forks, key=lambda fork: fork[0]))[0] * slice_mm < SHORTEST_BRANCH_MM:
-        longest = max(chains, key=len)
-        return [Branch("other" if _overlap(chain, longest) else "undivided", chain) for chain in chains]
-    _, parent, cut, child = fork
-    external, internal = sorted((parent[cut:], child), key=lambda chain: np.median([s.outer.mean() for s in chain]))
-    rest = [chain for chain in chains if chain is not parent and chain is not child]
-    return [
-        *(Branch("common", chain) for chain in rest if chain[-1].slice < parent[0].slice),
-        Branch("common", parent[:cut]),
-        Branch("internal", internal),
-        Branch("external", external),
-        *(Branch("other", chain) for chain in rest if chain[-1].slice >= parent[0].slice),
-    ]
+def within_reach(one: Section, other: Section, slice_mm: float) -> bool:
+    """Whether one vessel could pass through both, on slices too far apart to show it."""
+    travel_mm = STEEPEST_LEAN * abs(other.slice - one.slice) * slice_mm
+    return bool(abs(other.centre - one.centre) <= travel_mm + max(one.outer.mean(), other.outer.mean()))
 
 
-def _overlap(chain: list[Section], other: list[Section]) -> bool:
-    return chain is not other and chain[0].slice <= other[-1].slice and other[0].slice <= chain[-1].slice
+def _by_overlap(ends: list[Section], present: list[Section]) -> _Matches:
+    matches: _Matches = {}
+    for continues in (Section.shares_lumen_with, Section.lines_up_with):
+        for place, last in enumerate(ends):
+            free = (section for section in present if section not in matches.values() and continues(last, section))
+            if place not in matches and (match := next(free, None)):
+                matches[place] = match
+    return matches
+
+
+def _is_plain(ends: list[Section], present: list[Section], matches: _Matches) -> bool:
+    """Whether every vessel goes on into the section nearest to it."""
+    return all(
+        matches.get(place) is min(present, key=lambda section: abs(section.centre - last.centre))
+        for place, last in enumerate(ends)
+    )
+
+
+def _by_nearness(ends: list[Section], present: list[Section], slice_mm: float) -> _Matches:
+    """The pairing with the least squared travel, which keeps two vessels that lean together apart."""
+    from scipy.optimize import linear_sum_assignment
+
+    possible = np.array([[within_reach(last, section, slice_mm) for section in present] for last in ends])
+    travel_mm = np.array([[abs(section.centre - last.centre) for section in present] for last in ends])
+    pairs = zip(*linear_sum_assignment(np.where(possible, travel_mm**2, 1e6)), strict=True)
+    return {int(place): present[index] for place, index in pairs if possible[place, index]}
 
 
 def mean_x(chains: Chains) -> float:

@@ -15,7 +15,9 @@ LUMEN, WALL = 1, 2
 ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False)
 RAYS = np.exp(1j * ANGLES)
 _SMOOTHING = cv2.getGaussianKernel(9, 1.5).ravel()
-SPECK_MM2 = 1.5  # A smaller lumen that shares a wall with a larger one is taken for part of that wall.
+SPECK_MM2 = 1.5  # A smaller lumen beside a larger one is taken for part of its wall,
+SPECK_APART_MM = 1.8  # unless it lies this far from it, as a tight stenosis does from the external carotid.
+FAINTEST_LUMEN = 0.2  # A lumen that is finer than a pixel covers only part of one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Section:
     Attributes:
         doubt_mm: The width of the band around the outer contour in which the network is undecided.
         interpolated: Whether the vessel was lost here, and bridged from the slices to either side.
+        seen: For each ray, whether the picture shows the outer wall there. None if a person drew it.
     """
 
     slice: int
@@ -33,6 +36,7 @@ class Section:
     outer: np.ndarray
     doubt_mm: float = 0.0
     interpolated: bool = False
+    seen: np.ndarray | None = None
 
     @property
     def lumen_points(self) -> np.ndarray:
@@ -53,6 +57,11 @@ class Section:
     @property
     def has_wall(self) -> bool:
         return bool((self.outer > self.lumen).any())
+
+    @property
+    def closed(self) -> bool:
+        """Whether it is all wall."""
+        return not self.lumen.any()
 
     def beyond(self, radii: np.ndarray, place: complex) -> float:
         """How far a place lies outside one of this section's contours; negative inside it."""
@@ -91,18 +100,27 @@ def trace_sections(
         pixel_mm: Along y and x.
         origin: The place of the first pixel.
     """
-    count, lumens, stats, centroids = cv2.connectedComponentsWithStats((lumen > 0.5).astype(np.uint8), connectivity=4)
+    _, vessels = cv2.connectedComponents((np.maximum(outer, lumen) > 0.5).astype(np.uint8))
+    count, lumens, stats, centroids = cv2.connectedComponentsWithStats(_lumen_cores(lumen, vessels), connectivity=4)
     if count == 1:
         return []
-    _, vessels = cv2.connectedComponents((np.maximum(outer, lumen) > 0.5).astype(np.uint8))
     areas = stats[:, cv2.CC_STAT_AREA] * np.prod(pixel_mm)
     sections = []
     for vessel in np.unique(vessels[lumens > 0]):
         body = vessels == vessel
         labels = [label for label in np.unique(lumens[body]) if label]
-        labels = [label for label in labels if areas[label] >= min(SPECK_MM2, areas[labels].max())]
+        to_lumen = {
+            label: cv2.distanceTransform((lumens != label).astype(np.uint8), cv2.DIST_L2, 5) for label in labels
+        }
+        to_largest_mm = to_lumen[max(labels, key=areas.__getitem__)] * min(pixel_mm)
+        labels = [
+            label
+            for label in labels
+            if areas[label] >= min(SPECK_MM2, areas[labels].max())
+            or to_largest_mm[lumens == label].min() >= SPECK_APART_MM
+        ]
         reach = _with_soft_edge(body) & (body | (vessels == 0))
-        distances = [cv2.distanceTransform((lumens != label).astype(np.uint8), cv2.DIST_L2, 5) for label in labels]
+        distances = [to_lumen[label] for label in labels]
         owners = np.argmin(distances, axis=0)
         for index, label in enumerate(labels):
             own = reach & (owners == index)
@@ -113,6 +131,14 @@ def trace_sections(
             undecided_mm2 = 4 * float((outer * (1 - outer))[own].sum()) * pixel_mm[0] * pixel_mm[1]
             sections.append(Section(slice_index, centre, inner, whole, undecided_mm2 / (2 * np.pi * whole.mean())))
     return sections
+
+
+def _lumen_cores(lumen: np.ndarray, vessels: np.ndarray) -> np.ndarray:
+    """The pixels that are mostly lumen and, in a vessel that has none, the one that is most nearly so."""
+    cores = (lumen > 0.5).astype(np.uint8)
+    for vessel in set(vessels[lumen > FAINTEST_LUMEN].tolist()) - {0, *vessels[cores > 0].tolist()}:
+        cores.flat[(lumen * (vessels == vessel)).argmax()] = 1
+    return cores
 
 
 def _with_soft_edge(region: np.ndarray) -> np.ndarray:
@@ -153,20 +179,27 @@ def paint_sections(mask: np.ndarray, sections: list[Section], pixel_mm: tuple[fl
             distance <= np.interp(angle, np.append(ANGLES, 2 * np.pi), np.append(radii, radii[0]))
             for radii in (section.lumen, section.outer)
         )
+        if not section.closed:
+            lumen.flat[distance.argmin()] = True  # or a tight stenosis would be stored as an occlusion
         box = mask[section.slice, rows, columns]
         box[(outer | (cv2.dilate(lumen.astype(np.uint8), cross) > 0)) & (box == 0)] = WALL
         box[lumen] = LUMEN
 
 
-def sections_in_mask(mask: np.ndarray, pixel_mm: tuple[float, float]) -> list[Section]:
-    """Every section of a (z, y, x) mask of lumen and wall."""
+def sections_in_mask(mask: np.ndarray, pixel_mm: tuple[float, float], *, with_closed: bool = False) -> list[Section]:
+    """Every section of a (z, y, x) mask of lumen and wall. `with_closed` adds those that have no lumen."""
     sections = []
-    for index in np.flatnonzero((mask == LUMEN).any(axis=(1, 2))):
+    for index in np.flatnonzero(mask.any(axis=(1, 2))):
         plane = np.ascontiguousarray(mask[index])
-        _, pieces, stats, _ = cv2.connectedComponentsWithStats((plane > 0).astype(np.uint8))
+        _, pieces, stats, centroids = cv2.connectedComponentsWithStats((plane > 0).astype(np.uint8))
         for label, (left, top, width, height, _) in enumerate(stats[1:], 1):
             box = np.s_[top : top + height, left : left + width]
             outer = np.pad(pieces[box] == label, 1).astype(np.float32)
             origin = complex((left - 1) * pixel_mm[1], (top - 1) * pixel_mm[0])
-            sections += trace_sections(outer * np.pad(plane[box] == LUMEN, 1), outer, pixel_mm, origin, int(index))
+            lumen = outer * np.pad(plane[box] == LUMEN, 1)
+            if lumen.any():
+                sections += trace_sections(lumen, outer, pixel_mm, origin, int(index))
+            elif with_closed:
+                radii = _radii(outer, centroids[label] - (left - 1, top - 1), pixel_mm)
+                sections.append(Section(int(index), complex(*centroids[label] * pixel_mm[::-1]), 0 * radii, radii))
     return sections

@@ -7,9 +7,10 @@ from tubes import Pipe, restored, tube_scan
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.tasks.carotid_wall import measure_mask
-from calipers.tasks.carotid_wall.morphometry import Carotid
-from calipers.transforms.vessel_branches import Branch
+from calipers.tasks.carotid_wall.measuring import measure_carotid
+from calipers.tasks.carotid_wall.stenosis import Sampling
 from calipers.transforms.vessel_sections import ANGLES, Section
+from calipers.transforms.vessel_tree import Branch
 
 FINE = (0.5, 0.2, 0.2)
 
@@ -22,7 +23,7 @@ def measured(*pipes, **options):
 def test_exact_circles_give_the_closed_form(shift):
     outer = np.sqrt(16 - (shift * np.sin(ANGLES)) ** 2) - shift * np.cos(ANGLES)
     sections = [Section(index, 0, np.full(len(ANGLES), 3.0), outer) for index in range(10)]
-    carotid = Carotid.measure([Branch("undivided", sections)], slice_mm=2)
+    carotid = measure_carotid([Branch("undivided", sections)], Sampling(slice_mm=2, pixel_mm=0.5))
     assert carotid.mean_wall_area_mm2 == pytest.approx(21.99, abs=0.01)
     assert carotid.mean_nwi == pytest.approx(0.4375, abs=1e-4)
     assert carotid.max_thickness_mm == pytest.approx(1 + shift, abs=0.005)

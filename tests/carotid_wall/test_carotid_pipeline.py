@@ -51,7 +51,7 @@ def test_both_arteries_are_found_on_their_sides(voxel_mm, order, flips, request)
     assert_outlined(result, truth)
     assert result.left_mean_thickness_mm == pytest.approx(2, abs=0.15)
     assert result.left_max_thickness_mm == pytest.approx(2.6, abs=0.3)
-    assert (result.status, result.reason.split(",")[0]) == ("review", "the model has seen only simulated scans")
+    assert (result.status, result.reason.split(",")[0]) == ("review", "the model has seen only simulated arteries")
     if voxel_mm == (0.35, 0.7, 0.35):
         assert result.right_mean_thickness_mm == pytest.approx(0.85, abs=0.05)
         request.applymarker(pytest.mark.xfail(strict=True, reason="the model reads this 1 mm wall as 0.85 mm"))
@@ -91,10 +91,7 @@ def test_a_stenosis_and_a_lean_are_measured():
     assert result.right_mean_thickness_mm == pytest.approx(1.5, abs=0.1)
 
 
-UNREPORTED = pytest.mark.xfail(strict=True, reason="the model draws through a 3 mm gap from the neighbouring planes")
-
-
-@pytest.mark.parametrize("gap", [slice(20, 30), pytest.param(slice(22, 28), marks=UNREPORTED)], ids=["5 mm", "3 mm"])
+@pytest.mark.parametrize("gap", [slice(20, 30), slice(22, 28)], ids=["5 mm", "3 mm"])
 def test_a_stretch_without_signal_is_bridged_and_reported(gap):
     image, truth = tube_scan(PAIR)
     image.pixels[gap] = tube_scan([], seed=1)[0].pixels[gap]
@@ -114,9 +111,11 @@ def test_a_seed_in_plain_tissue_is_declined():
     assert (result.status, result.reason) == ("declined", "there is no artery at the seed (70, 30, 20)")
 
 
-def test_a_model_that_has_seen_real_scans_can_pass():
-    model = Model(TASK, TASK.bundle().changed({"pipeline#steps#simulation_only": False}))
-    assert find_and_measure(tube_scan(PAIR)[0], model).status == "ok"
+@pytest.mark.parametrize(("passed", "reason"), [(True, ""), (False, "the model has not passed on held-out patients")])
+def test_a_retrained_model_gives_ok_only_if_it_passed_on_patients(passed, reason):
+    changes = {"pipeline#steps#simulation_only": False, "pipeline#steps#passed_on_patients": passed}
+    result = find_and_measure(tube_scan(PAIR)[0], Model(TASK, TASK.bundle().changed(changes)))
+    assert (result.status == "ok", result.reason) == (passed, reason)
 
 
 @pytest.mark.parametrize(

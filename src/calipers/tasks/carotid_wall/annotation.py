@@ -57,13 +57,17 @@ def markups(image: Image, result: CarotidResult) -> list[Markup]:
     """For each side, a line across the wall where it is thickest, and the outer contour there."""
     shapes = []
     for side, carotid in result.carotids.items():
-        measured = max(carotid.main_branches, key=lambda branch: branch.thickness_mm.max())
-        section = measured.branch.sections[measured.thickness_mm.max(axis=1).argmax()]
-        ray = (section.outer - section.lumen).argmax()
+        if carotid.mean_nwi is None:
+            continue
+        measured = max(carotid.branches, key=lambda branch: np.nan_to_num(branch.seen_thickness_mm).max())
+        seen_mm = np.nan_to_num(measured.seen_thickness_mm)
+        index, ray = np.unravel_index(seen_mm.argmax(), seen_mm.shape)
+        section = measured.branch.sections[index]
         across, around = np.array([section.lumen_points[ray], section.outer_points[ray]]), section.outer_points[::3]
         thickness, volume = "thickest wall", ""
         if result.frame.calibrated:
-            thickness, volume = f"wall {carotid.max_thickness_mm:.2f} mm", f", wall {carotid.wall_volume_mm3:.0f} mm3"
+            thickness = f"wall {carotid.max_thickness_mm:.2f} mm"
+            volume = "" if carotid.wall_volume_mm3 is None else f", wall {carotid.wall_volume_mm3:.0f} mm3"
         shapes.append(Markup(f"{side} {thickness}", result.frame.to_voxels(section.slice, across)))
         shapes.append(
             Markup(f"{side} NWI {carotid.mean_nwi:.2f}{volume}", result.frame.to_voxels(section.slice, around))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,9 @@ SEED_TOLERANCE_MM = 2.0  # A seed this far outside a wall still means that vesse
 VIEW_MARGIN_MM = 2.5  # A view is reused for a vessel that stays this far from its edges.
 STEADY_RADII_MM = 0.4  # Sections whose radii differ by less have the same shape.
 STEADY_COURSE_MM = 0.5  # A vessel this near its expected place strays an eighth as far from a straight line.
+NARROW_SHARE = 0.8  # of a vessel's usual width
+
+_Found = dict[int, list[Section]]  # by slice
 
 
 class Follower:
@@ -34,10 +38,19 @@ class Follower:
 
     def follow(self, slice_index: float, place: complex) -> Chains:
         """The chains of sections that are connected to the seed; none if no vessel is there."""
+        return self.link(self.flood(slice_index, place))
+
+    def link(self, sections: list[Section]) -> Chains:
+        return link_sections(sections, self.slice_mm, self.settings.longest_gap_mm, self.stride)
+
+    def flood(self, slice_index: float, place: complex, known: Sequence[Section] = ()) -> list[Section]:
+        """The sections that are connected to the seed, as far as those that are `known` already."""
+        found: _Found = defaultdict(list)
+        for section in known:
+            found[section.slice].append(section)
         start = self._section_at(slice_index, place)
-        if start is None:
+        if start is None or not self._add(found, [start]):
             return []
-        found: dict[int, list[Section]] = defaultdict(list, {start.slice: [start]})
         queue: deque[tuple[Section, Section | None, int]] = deque([(start, None, 1), (start, None, -1)])
         while queue:
             section, last, direction = queue.popleft()
@@ -48,13 +61,22 @@ class Follower:
                 continue
             for new in self._add(found, self._next_sections(section, onward)):
                 queue += [(new, section, direction), (new, None, -direction)]
+        self._fill_in(found)
+        earlier = set(known)
+        return [section for level in found.values() for section in level if section not in earlier]
+
+    def _fill_in(self, found: _Found) -> None:
+        """Segment every slice where a vessel forks or ends, and on both sides of a narrow place."""
+        narrow = {
+            index
+            for chain in self.link([section for level in found.values() for section in level])
+            for index in _narrow_slices(chain)
+        }
         for below, above in pairwise(self.levels):
-            if len(found[below]) != len(found[above]):
+            if len(found[below]) != len(found[above]) or narrow & {below, above}:
                 for index in range(below + 1, above):
                     for section in found[below] + found[above]:
                         self._add(found, self._continuations(section, index))
-        sections = [section for level in found.values() for section in level]
-        return link_sections(sections, self.slice_mm, self.settings.longest_gap_mm, self.stride)
 
     def _section_at(self, slice_index: float, place: complex) -> Section | None:
         for index in sorted(self.levels, key=lambda level: abs(level - slice_index))[:3]:
@@ -107,7 +129,7 @@ class Follower:
         return sections
 
     @staticmethod
-    def _add(found: dict[int, list[Section]], sections: list[Section]) -> list[Section]:
+    def _add(found: _Found, sections: list[Section]) -> list[Section]:
         """Keep those that are new, and return them."""
         added = []
         for section in sections:
@@ -116,6 +138,12 @@ class Follower:
                 level.append(section)
                 added.append(section)
         return added
+
+
+def _narrow_slices(chain: list[Section]) -> list[int]:
+    """The chain's narrowest slice, if it is a stenosis. A short one could lie between two levels."""
+    radii = np.array([section.lumen.mean() for section in chain])
+    return [chain[radii.argmin()].slice] if radii.min() < NARROW_SHARE * np.percentile(radii, 75) else []
 
 
 def _same_shape(one: Section, other: Section) -> bool:

@@ -10,8 +10,10 @@ import numpy as np
 
 from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall.following import Follower
+from calipers.tasks.carotid_wall.growing import follow_tree
 from calipers.tasks.carotid_wall.lumen_map import THREADS, LumenMap
 from calipers.tasks.carotid_wall.settings import Settings
+from calipers.tasks.carotid_wall.visibility import blood_greyness
 from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_branches import Chains, mean_x
 from calipers.transforms.vessel_sections import RAYS
@@ -20,6 +22,7 @@ MOST_ROUNDS = 6  # Each tries a seed on either side.
 CERTAIN_SUPPORT = 0.9  # A pair with this much need not be brighter than its surroundings.
 CONTRALATERAL_SUPPORT = 0.08
 CONTRALATERAL_LIKENESS = 0.7  # A vertebral artery is seldom this share of a carotid's width.
+BRIGHTEST_BLOOD = 0.9
 SURROUND_MM = 1.2
 THICKEST_GUESS_MM = 1.4  # Where it sees no wall, the segmenter draws one of about 1 mm.
 
@@ -38,7 +41,7 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, model: Model) -> list[C
 
     def follow(seed: Seed) -> Chains:
         # With a follower of its own, so that its answer does not depend on the other thread.
-        return Follower(volume, model).follow(lumens.slices[seed.level], seed.place)
+        return follow_tree(Follower(volume, model), lumens, lumens.slices[seed.level], seed.place)
 
     for _ in range(MOST_ROUNDS):
         if not (seeds := _best_seeds(evidence, lumens.places, settings.least_support, 2 * settings.least_apart_mm)):
@@ -48,7 +51,8 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, model: Model) -> list[C
         for seed, chains in zip(seeds, vessels, strict=True):
             evidence[seed.level, abs(lumens.places - seed.place) < 5] = 0
             evidence[lumens.near(chains, 3.0)] = 0
-            if len(_slices(chains)) >= shortest and lumens.support(chains) >= settings.least_support:
+            is_carotid = len(_slices(chains)) >= shortest and lumens.support(chains) >= settings.least_support
+            if is_carotid and has_dark_blood(chains, volume):
                 _place(chains, arteries, settings.least_apart_mm)
         if len(arteries) == 2:  # Only what carries an artery on past a long gap is still wanted.
             evidence[np.isin(lumens.slices, list(_slices(arteries[0]) & _slices(arteries[1])))] = 0
@@ -60,6 +64,11 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, model: Model) -> list[C
             return []
         arteries += _contralateral(arteries[0], lumens, follow, settings)
     return sorted(arteries, key=mean_x)
+
+
+def has_dark_blood(chains: Chains, volume: AxialVolume) -> bool:
+    """Where blood is as bright as the wall, there is no wall to measure."""
+    return blood_greyness([section for chain in chains for section in chain], volume) < BRIGHTEST_BLOOD
 
 
 def _contralateral(

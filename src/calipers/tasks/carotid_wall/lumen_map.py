@@ -59,6 +59,16 @@ class LumenMap:
                 cells[level] |= abs(self.places - section.centre) < section.lumen.mean() + margin_mm
         return cells
 
+    def around(self, chains: Chains, reach_mm: float, onward_slices: float) -> np.ndarray:
+        """The cells near the vessels' middles, which are taken to go straight on for some slices beyond their ends."""
+        cells = np.zeros(self.probability.shape, bool)
+        for chain in chains:
+            first, last = chain[0].slice, chain[-1].slice
+            for level in np.flatnonzero((self.slices >= first - onward_slices) & (self.slices <= last + onward_slices)):
+                section = chain[self.slices[level].clip(first, last) - first]
+                cells[level] |= abs(self.places - section.centre) < reach_mm
+        return cells
+
     def support(self, chains: Chains) -> float:
         """The mean, over the levels that the vessels cross, of the highest probability in their lumens."""
         cells = self.near(chains, 1.0)

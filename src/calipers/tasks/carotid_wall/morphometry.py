@@ -1,20 +1,20 @@
-"""Areas, thickness, wall index, wall volume and stenosis from a carotid's contours.
-
-Slices cut a leaning vessel obliquely, which would inflate its areas and its thickness. So each section is first
-projected onto the plane perpendicular to the vessel's course.
-"""
+"""Areas, thickness, wall index and wall volume from a carotid's contours, each taken across the vessel's course."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from calipers.transforms.vessel_branches import Branch
+from calipers.tasks.carotid_wall.course import across_course
+from calipers.tasks.carotid_wall.stenosis import Stenosis
 from calipers.transforms.vessel_sections import RAYS, Section
+from calipers.transforms.vessel_tree import Branch
 
-COURSE_WINDOW_MM = 5.0  # The course at a slice is judged over this distance to each side.
 MAIN_BRANCHES = ("undivided", "common", "internal")
+SEEN_AROUND = 0.5  # A section's wall has an area if this share of it is seen.
+SEEN_FOR_MEANS, SEEN_FOR_VOLUME = 0.15, 0.8  # The share of a side's sections that must have one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class BranchMeasurements:
 
     Attributes:
         thickness_mm: (sections, rays): from each point of the outer contour to the nearest of the lumen's.
+        seen: (sections, rays): whether the picture shows that point. Elsewhere the contour is a guess.
         tilt_deg: The angle between the vessel and the slices' normal.
         length_mm: The length of vessel that each slice holds.
     """
@@ -31,6 +32,7 @@ class BranchMeasurements:
     lumen_area_mm2: np.ndarray
     wall_area_mm2: np.ndarray
     thickness_mm: np.ndarray
+    seen: np.ndarray
     tilt_deg: np.ndarray
     length_mm: np.ndarray
 
@@ -40,11 +42,13 @@ class BranchMeasurements:
         return self.wall_area_mm2 / (self.wall_area_mm2 + self.lumen_area_mm2)
 
     @property
-    def stenosis_percent(self) -> np.ndarray:
-        """The loss of lumen area against the median of this branch's thinner-walled half."""
-        thickest = self.thickness_mm.max(axis=1)
-        healthy = np.median(self.lumen_area_mm2[thickest <= np.median(thickest)])
-        return 100 * np.maximum(1 - self.lumen_area_mm2 / healthy, 0)
+    def has_seen_wall(self) -> np.ndarray:
+        return self.seen.mean(axis=1) >= SEEN_AROUND
+
+    @property
+    def seen_thickness_mm(self) -> np.ndarray:
+        """`thickness_mm`, with NaN where the wall is left out."""
+        return np.where(self.seen & self.has_seen_wall[:, None], self.thickness_mm, np.nan)
 
 
 def measure_branch(branch: Branch, slice_mm: float) -> BranchMeasurements:
@@ -52,28 +56,17 @@ def measure_branch(branch: Branch, slice_mm: float) -> BranchMeasurements:
     lumen = np.array([section.lumen for section in branch.sections])
     outer = np.array([section.outer for section in branch.sections])
     centroids = centres + 2 / 3 * (outer**3 * RAYS).mean(axis=1) / (outer**2).mean(axis=1)
-    slope = _course_slope(centroids, slice_mm)[:, None]
-    secant = np.hypot(1, abs(slope))
-    rays = RAYS - (RAYS * slope.conj()).real * slope / (secant * (secant + 1))
-    lumen_area, outer_area = (np.pi * (radii**2 / secant).mean(axis=1) for radii in (lumen, outer))
+    rays, secant = across_course(centroids, slice_mm)
+    lumen_area, outer_area = (np.pi * (radii**2).mean(axis=1) / secant for radii in (lumen, outer))
     return BranchMeasurements(
         branch,
         lumen_area,
         outer_area - lumen_area,
         np.array([distances_to_contour(*contours) for contours in zip(outer * rays, lumen * rays, strict=True)]),
-        np.degrees(np.arctan(abs(slope[:, 0]))),
-        slice_mm * secant[:, 0],
+        np.array([np.ones(len(RAYS), bool) if section.seen is None else section.seen for section in branch.sections]),
+        np.degrees(np.arccos(1 / secant)),
+        slice_mm * secant,
     )
-
-
-def _course_slope(centroids: np.ndarray, slice_mm: float) -> np.ndarray:
-    """Sideways travel per millimetre. A median, because a centroid also jumps where a vessel forks."""
-    lag, reach = max(round(2 / slice_mm), 1), max(round(COURSE_WINDOW_MM / slice_mm), 1)
-    if len(centroids) <= lag:
-        return np.zeros(len(centroids), complex)
-    slopes = np.pad((centroids[lag:] - centroids[:-lag]) / (lag * slice_mm), (lag // 2, lag - lag // 2), "edge")
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(slopes, reach, "symmetric"), 2 * reach + 1)
-    return np.median(windows.real, axis=1) + 1j * np.median(windows.imag, axis=1)
 
 
 def distances_to_contour(points: np.ndarray, contour: np.ndarray) -> np.ndarray:
@@ -86,16 +79,20 @@ def distances_to_contour(points: np.ndarray, contour: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Carotid:
-    """One side's artery. Its figures cover all of its branches, but for stenosis, which leaves out the external."""
+    """One side's artery. Its wall's figures cover all of its branches, and are None if too little of it is seen."""
 
     branches: list[BranchMeasurements]
-
-    @classmethod
-    def measure(cls, branches: list[Branch], slice_mm: float) -> Carotid:
-        return cls([measure_branch(branch, slice_mm) for branch in branches])
+    stenosis: Stenosis
 
     def _joined(self, name: str) -> np.ndarray:
         return np.concatenate([getattr(branch, name) for branch in self.branches])
+
+    @cached_property
+    def _walled(self) -> np.ndarray:
+        return self._joined("has_seen_wall")
+
+    def _wall_mean(self, name: str) -> float | None:
+        return float(np.nanmean(self._joined(name)[self._walled])) if self._walled.mean() >= SEEN_FOR_MEANS else None
 
     @property
     def sections(self) -> list[Section]:
@@ -106,32 +103,49 @@ class Carotid:
         return [measured for measured in self.branches if measured.branch.name in MAIN_BRANCHES]
 
     @property
-    def wall_volume_mm3(self) -> float:
-        return float(self._joined("wall_area_mm2") @ self._joined("length_mm"))
+    def wall_seen_percent(self) -> float:
+        """The share of the sections whose wall is in the figures."""
+        return 100 * float(self._walled.mean())
 
     @property
-    def mean_thickness_mm(self) -> float:
-        return float(self._joined("thickness_mm").mean())
+    def wall_volume_mm3(self) -> float | None:
+        """Over the whole length, with the mean area where the wall is not seen."""
+        if self._walled.mean() < SEEN_FOR_VOLUME:
+            return None
+        lengths_mm = self._joined("length_mm")
+        return float(np.average(self._joined("wall_area_mm2"), weights=lengths_mm * self._walled) * lengths_mm.sum())
 
     @property
-    def max_thickness_mm(self) -> float:
-        return float(self._joined("thickness_mm").max())
+    def mean_thickness_mm(self) -> float | None:
+        return self._wall_mean("seen_thickness_mm")
 
     @property
-    def mean_nwi(self) -> float:
-        return float(self._joined("nwi").mean())
+    def max_thickness_mm(self) -> float | None:
+        return None if self.mean_nwi is None else float(np.nanmax(self._joined("seen_thickness_mm")))
+
+    @property
+    def mean_nwi(self) -> float | None:
+        return self._wall_mean("nwi")
 
     @property
     def mean_lumen_area_mm2(self) -> float:
         return float(self._joined("lumen_area_mm2").mean())
 
     @property
-    def mean_wall_area_mm2(self) -> float:
-        return float(self._joined("wall_area_mm2").mean())
+    def mean_wall_area_mm2(self) -> float | None:
+        return self._wall_mean("wall_area_mm2")
 
     @property
-    def stenosis_percent(self) -> float:
-        return max(float(measured.stenosis_percent.max()) for measured in self.main_branches)
+    def stenosis_percent(self) -> float | None:
+        return self.stenosis.area_percent
+
+    @property
+    def nascet_percent(self) -> float | None:
+        return self.stenosis.nascet_percent
+
+    @property
+    def finding(self) -> str | None:
+        return self.stenosis.finding
 
     @property
     def length_mm(self) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, make_dataclass
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,8 @@ _THICKNESS = Code("122445", "DCM", "Wall Thickness")
 _LUMEN_AREA = Code("397415007", "SCT", "Vessel lumen cross-sectional area")
 _WALL_AREA = own_code("WALL-AREA", "Vessel wall cross-sectional area")
 _STENOSIS = Code("408714007", "SCT", "Lumen Area Stenosis")
+_DIAMETER_STENOSIS = Code("408715008", "SCT", "Lumen Diameter Stenosis")
+_NASCET = Code("122655", "DCM", "NASCET")
 # Each is a property of `Carotid`, and a column for each side.
 _FIGURES = {
     "wall_volume_mm3": partial(measurement, MM3, Code("122446", "DCM", "Wall Volume")),
@@ -40,10 +43,17 @@ _FIGURES = {
     "stenosis_percent": partial(measurement, PERCENT, _STENOSIS, derivation=MAXIMUM),
     "length_mm": partial(measurement, MM, LENGTH),
 }
+# These follow both sides' other columns.
+_FINDINGS = {
+    "nascet_percent": partial(measurement, PERCENT, _DIAMETER_STENOSIS, method=_NASCET),
+    "finding": partial(measurement, NO_UNITS),
+    "wall_seen_percent": partial(measurement, PERCENT),
+}
 _FIELDS = [
-    (f"{side}_{name}", "float | None", declare(side=code))
+    (f"{side}_{name}", "float | str | None", declare(side=code))
+    for columns in (_FIGURES, _FINDINGS)
     for side, code in SIDES.items()
-    for name, declare in _FIGURES.items()
+    for name, declare in columns.items()
 ]
 _BothSides: Any = make_dataclass("_BothSides", _FIELDS, bases=(Result,), frozen=True, kw_only=True, eq=False)
 # The columns of the slices' table that are known only with a calibration.
@@ -67,11 +77,11 @@ class CarotidResult(_BothSides):
         """Declined if there is no artery, and for review if there is any doubt."""
         calibration = frame.image.calibration
         if not carotids:
-            return cls(status="declined", reason="; ".join(doubts), calibration=calibration, frame=frame)
+            return cls(status="declined", reason="; ".join(filter(None, doubts)), calibration=calibration, frame=frame)
         figures = {
             f"{side}_{name}": getattr(carotid, name)
             for side, carotid in carotids.items()
-            for name in _FIGURES
+            for name in (*_FIGURES, *_FINDINGS)
             if frame.calibrated or not cls.measurements()[f"{side}_{name}"].unit.needs_calibration
         }
         return cls(calibration=calibration, frame=frame, carotids=carotids, **figures).doubted(*doubts)
@@ -89,27 +99,30 @@ class CarotidResult(_BothSides):
             {"side": side, "branch": measured.branch.name, **row}
             for side, carotid in self.carotids.items()
             for measured in carotid.branches
-            for row in self._branch_rows(measured)
+            for row in self._branch_rows(measured, carotid.stenosis.reference_mm2.get(measured.branch.name))
         ]
 
-    def _branch_rows(self, measured: BranchMeasurements) -> list[dict[str, Any]]:
+    def _branch_rows(self, measured: BranchMeasurements, reference_mm2: float | None) -> list[dict[str, Any]]:
         sections = measured.branch.sections
         slices, centres = [section.slice for section in sections], [section.centre for section in sections]
         voxels = self.frame.to_voxels(slices, centres)
+        walled = np.where(measured.has_seen_wall, 1, np.nan)
+        seen_mm = np.where(measured.seen, measured.thickness_mm, 0)
         columns = {
             "slice": voxels[:, 2 - self.frame.axes[0]].astype(int),
             "lumen_area_mm2": measured.lumen_area_mm2,
-            "wall_area_mm2": measured.wall_area_mm2,
-            "mean_thickness_mm": measured.thickness_mm.mean(axis=1),
-            "max_thickness_mm": measured.thickness_mm.max(axis=1),
-            "nwi": measured.nwi,
-            "stenosis_percent": measured.stenosis_percent,
+            "wall_area_mm2": walled * measured.wall_area_mm2,
+            "mean_thickness_mm": walled * seen_mm.sum(axis=1) / np.maximum(measured.seen.sum(axis=1), 1),
+            "max_thickness_mm": walled * seen_mm.max(axis=1),
+            "nwi": walled * measured.nwi,
+            "stenosis_percent": 100 * np.maximum(1 - measured.lumen_area_mm2 / (reference_mm2 or np.nan), 0),
             "tilt_deg": measured.tilt_deg,
             "interpolated": np.array([int(section.interpolated) for section in sections]),
             **{f"center_{axis}": values for axis, values in zip("ijk", voxels.T, strict=True)},
             "superior_mm": self.frame.to_ras(slices, centres)[:, 2],
+            "wall_seen_percent": 100 * measured.seen.mean(axis=1),
         }
-        rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+        rows = zip(*(np.where(np.isnan(values), None, values).tolist() for values in columns.values()), strict=True)
         unknown = {} if self.frame.calibrated else dict.fromkeys(_SLICE_SIZES)
         return [dict(zip(columns, row, strict=True)) | unknown for row in rows]
 
@@ -117,13 +130,17 @@ class CarotidResult(_BothSides):
         return {"slices": self.slice_rows()}
 
     def headline(self) -> str:
-        parts = []
-        for side, carotid in self.carotids.items():
-            thickness = ""
-            if getattr(self, f"{side}_mean_thickness_mm") is not None:
-                thickness = f"wall {carotid.mean_thickness_mm:.2f} mm (at most {carotid.max_thickness_mm:.1f}), "
-            parts.append(f"{side} {thickness}NWI {carotid.mean_nwi:.2f}")
-        return "; ".join(parts)
+        return "; ".join(f"{side} {', '.join(self._in_words(side))}" for side in self.carotids)
+
+    def _in_words(self, side: str) -> Iterator[str]:
+        carotid = self.carotids[side]
+        if getattr(self, f"{side}_mean_thickness_mm") is not None:
+            yield f"wall {carotid.mean_thickness_mm:.2f} mm (at most {carotid.max_thickness_mm:.1f})"
+        yield "wall not seen" if carotid.mean_nwi is None else f"NWI {carotid.mean_nwi:.2f}"
+        if carotid.finding:
+            yield carotid.finding
+        elif carotid.nascet_percent is not None:
+            yield f"stenosis {carotid.nascet_percent:.0f}%"
 
 
 def write_slice_table(image: Image, result: CarotidResult, stem: Path) -> list[Path]:

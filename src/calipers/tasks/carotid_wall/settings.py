@@ -16,6 +16,7 @@ class Settings(NamedTuple):
         simulation_only: Whether the weights have never seen a real carotid.
         sure_support: With less support, an artery is sent for review or, if it is the only one, declined.
         thinnest_vague_wall_mm: A wall that is both vague and thinner than this is taken for a vein's.
+        passed_on_patients: Whether the weights proved accurate on held-out patients. Only then can they give `ok`.
     """
 
     section_step_mm: float
@@ -27,3 +28,4 @@ class Settings(NamedTuple):
     simulation_only: bool
     sure_support: float
     thinnest_vague_wall_mm: float
+    passed_on_patients: bool = False
