@@ -60,6 +60,12 @@ def let_itk_open_any_path() -> None:
             locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
 
+@cache
+def keep_freed_memory(size_bytes: int) -> None:
+    """glibc returns freed memory to the system, and pays to get it back, beyond twice the largest block yet freed."""
+    bytes(size_bytes // 2)
+
+
 def let_monai_label_import() -> None:
     """MONAI Label 0.8.5 imports pydicom-seg, which needs a module that pydicom 3 merged into `pydicom.uid`."""
     import pydicom.uid

@@ -46,6 +46,7 @@ from calipers.outputs.faults import describe
 from calipers.parallel import using_cores
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
+from calipers.turns import map_in_turns, take_turn
 from calipers.upstream import quiet_pydicom
 
 if TYPE_CHECKING:
@@ -183,7 +184,7 @@ Answer = tuple[list[Outcome], float]  # and the seconds that they took
 
 def measure_chunk(plan: Plan, model: Model, jobs: Sequence[Job]) -> Answer:
     started = time.perf_counter()
-    return [measure_job(plan, model, job) for job in jobs], time.perf_counter() - started
+    return map_in_turns(partial(measure_job, plan, model), jobs), time.perf_counter() - started
 
 
 def measure_on_worker(plan: Plan, jobs: Sequence[Job], cores: int = 1, device: str | SharedGpu | None = None) -> Answer:
@@ -226,6 +227,7 @@ def _outcome(plan: Plan, model: Model, job: Job) -> Outcome:
     shows_facts = bool(task.exam_appliers and plan.save - {"mask"})
     try:
         image = read_input(plan, job)
+        take_turn("measuring", image.pixels.nbytes)
         if shows_facts and job.known and (facts := facts_of_file(task.exam_appliers, job.known, image.study)):
             plan = replace(plan, options={**plan.options, **facts})
         history = History(input_fingerprint(path, image), job.history.model_mask)
@@ -235,6 +237,7 @@ def _outcome(plan: Plan, model: Model, job: Job) -> Outcome:
     drawn = LabelsFingerprint()
     write_mask = None if used else partial(_write_staged_mask, plan, job, drawn)
     paths, failures = saving.save_outputs(task, image, result, plan.out, job.stem, plan.save, write_mask)
+    take_turn("recording")
     files = {kind: _sizes(written, plan.out) for kind, written in paths.items() if kind != "mask"}
     for mask in paths.get("mask", ()):
         files["mask"] = {saving.mask_name(job.stem, mask_suffix(image)): file_fingerprint(mask)}

@@ -26,6 +26,7 @@ from calipers.runtime.model import Model
 if TYPE_CHECKING:
     from calipers.runtime.gpu_sharing import SharedGpu
 
+_CHUNK_S = 0.15  # enough stills for a whole group to take turns
 _MAX_THREADS = 4  # more would queue for the interpreter's lock
 _MAX_WINDOWS_PROCESSES = 60  # Windows waits on 63 handles at most, and a pool has some of its own
 _GPU_WORKERS_A_CORE = 2  # one decodes while the other waits for the GPU
@@ -95,7 +96,7 @@ def _workers(plan: Plan, queue: deque[Job], model: Model) -> Iterator[Iterator[D
             yield dispatch(plan, pool, queue)
     elif threads > 1:
         with thread_pool(threads) as executor:
-            pool = Pool(lambda chunk: executor.submit(measure_chunk, plan, model, chunk), lambda: threads, 0.03)
+            pool = Pool(lambda chunk: executor.submit(measure_chunk, plan, model, chunk), lambda: threads, _CHUNK_S)
             yield dispatch(plan, pool, queue)
     else:
         yield _in_turn(plan, queue, model)
@@ -141,7 +142,7 @@ def _processes(plan: Plan, count: int, device: str | SharedGpu) -> Iterator[Pool
             return submit(jobs)
 
     try:
-        yield Pool(submit, lambda: count, least_chunk_s=0.06)
+        yield Pool(submit, lambda: count, least_chunk_s=_CHUNK_S)
     finally:
         executor.shutdown()
 

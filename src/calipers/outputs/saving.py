@@ -20,6 +20,7 @@ from calipers.images import Image
 from calipers.outputs.faults import describe, disk_fault
 from calipers.outputs.markups import markups_document
 from calipers.parallel import across_cores
+from calipers.turns import take_turn
 
 MaskWriter = Callable[[Image, Result], list[Path]]
 
@@ -101,6 +102,7 @@ def save_outputs(
 
     def write_each(some: list[str]) -> None:
         for kind in some:
+            take_turn(kind)
             start = output_folder(out, kind) / stem
             try:
                 if not start.parent.is_dir():

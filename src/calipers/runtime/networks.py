@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from calipers.errors import CalipersError
+from calipers.turns import take_turn
 
 # A network's name and a (batch, channels, rows, columns) input, to all of its outputs.
 Predict = Callable[[str, np.ndarray], list[np.ndarray]]
@@ -51,10 +52,13 @@ def _sessions(graphs: Mapping[str, bytes], threads: int) -> Predict:
 
     def predict(network: str, batch: np.ndarray) -> list[np.ndarray]:
         try:
-            return sessions[network].result().run(None, {"image": np.ascontiguousarray(batch, np.float32)})
+            take_turn(session := sessions[network].result())
+            outputs = session.run(None, {"image": np.ascontiguousarray(batch, np.float32)})
         except (KeyError, InvalidArgument) as error:
             item = f"pipeline#networks#{network}#input_shape"
             raise CalipersError(f"the inferer's sizes need {item} to be {list(batch.shape[1:])}") from error
+        take_turn((session, "outputs"))
+        return outputs
 
     return predict
 
