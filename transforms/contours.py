@@ -38,9 +38,22 @@ def fill_contour(mask: np.ndarray, contour: np.ndarray, label: int) -> None:
     start, end = contour[edge], following(contour)[edge]
     along = (row - start[:, 1]) / (end[:, 1] - start[:, 1])
     column = np.ceil(start[:, 0] + along * (end[:, 0] - start[:, 0])).clip(0, columns).astype(int)
-    order = np.lexsort((column, row))
-    for y, (left, right) in zip(row[order[::2]].tolist(), column[order].reshape(-1, 2).tolist(), strict=True):
-        mask[y, left:right] = label
+    row, column = np.divmod(np.sort(row * (columns + 1) + column), columns + 1)
+    row, first, end = row[::2], column[::2], column[1::2]
+    if not len(row):
+        return
+    is_further = np.concatenate([[False], row[1:] == row[:-1]])  # a row's second span, or a later one
+    fill_rows(mask[row[0] : row[-1] + 1], first[~is_further], end[~is_further], label)
+    for span in np.flatnonzero(is_further):
+        mask[row[span], first[span] : end[span]] = label
+
+
+def fill_rows(mask: np.ndarray, first: np.ndarray, end: np.ndarray, label: int) -> None:
+    """Set to ``label`` each row of ``mask`` from its column in ``first`` to just before its column in ``end``."""
+    kind = np.uint16 if mask.shape[1] < 2**16 else np.uint32  # narrow integers compare several times faster
+    left, right = first.min(), end.max()
+    along = np.arange(left, right, dtype=kind) - first.astype(kind)[:, None]  # before `first`, this wraps round
+    np.copyto(mask[:, left:right], label, casting="unsafe", where=along < (end - first).astype(kind)[:, None])
 
 
 def crossings(passed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calipers.transforms.contours import fill_rows
+
 _MIN_POINTS = 6
 _MAX_ELONGATION = 50.0
 
@@ -108,8 +110,9 @@ class Ellipse(NamedTuple):
         half = self.semi_major * self.semi_minor / yy * np.sqrt(np.maximum(yy - down**2, 0))
         first, end = np.ceil([middle - half, middle + half]).clip(0, columns).astype(int)
         mask, crossed = np.zeros((rows, columns), np.uint8), np.flatnonzero(first < end)
-        for y, left, right in zip(crossed.tolist(), first[crossed].tolist(), end[crossed].tolist(), strict=True):
-            mask[y, left:right] = 1
+        if len(crossed):
+            band = slice(crossed[0], crossed[-1] + 1)
+            fill_rows(mask[band], first[band], end[band], 1)
         return mask
 
 
