@@ -44,7 +44,8 @@ def expected(inputs):
 def test_a_killed_process_costs_no_row(inputs, expected, tmp_path):
     with start(tmp_path, inputs, *SAVE) as run:
         wait_until(lambda: len(rows(tmp_path)) > 40)
-        next(child for child in psutil.Process(run.pid).children() if "LokyProcess" in str(child.cmdline())).kill()
+        children = psutil.Process(run.pid).children(recursive=True)
+        next(child for child in children if "popen_loky" in str(child.cmdline())).kill()
         assert len(rows(tmp_path)) < 200
         run.communicate()
     assert files(tmp_path) == expected

@@ -73,6 +73,8 @@ print(json.dumps(messages))
 
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
+    if sys.platform != "linux":
+        pytest.skip("only Linux can cap a process's memory in this way")
     folder = tmp_path_factory.mktemp("bombs")
     for name, write in (BOMBS | PADDED).items():
         write(folder / name)

@@ -54,7 +54,7 @@ def test_the_inputs_that_a_row_names(tmp_path, inputs, name, expected):
 
 @pytest.mark.parametrize("name", ["IMG_1", "visit/IMG_1", "visit"])
 def test_a_row_that_fits_several_names_them(tmp_path, inputs, name):
-    with pytest.raises(CalipersError, match=r"line 2: .*several inputs: .*P1/visit.*, .*P2/visit"):
+    with pytest.raises(CalipersError, match=r"line 2: .*several inputs: .*P1.visit.*, .*P2.visit"):
         FileMatcher(inputs).files(row(name, tmp_path / "table.csv"))
 
 

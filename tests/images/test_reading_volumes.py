@@ -1,6 +1,7 @@
 import csv
 import re
 import shutil
+import sys
 
 import nibabel
 import numpy as np
@@ -126,6 +127,7 @@ def test_a_nrrd_s_third_axis_is_depth_or_time_by_its_unit(tmp_path, clip):
 
 
 @pytest.mark.parametrize(("suffix", "data"), [(".mhd", "a.raw"), (".nhdr", "a.raw")])
+@pytest.mark.skipif(sys.platform == "win32", reason="ITK leaves the damaged file open, so it cannot be removed")
 def test_a_detached_header_s_faults_are_plain(tmp_path, clip, suffix, data):
     path = tmp_path / f"a{suffix}"
     SimpleITK.WriteImage(SimpleITK.GetImageFromArray(clip), path)

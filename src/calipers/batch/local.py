@@ -69,7 +69,7 @@ def _until(
     is_time: Callable[[Done], bool], plan: Plan, jobs: Sequence[Job], model: Model
 ) -> Generator[Done, None, list[Job]]:
     """Measure until it is time to move. The jobs that were begun are finished, and the others are returned."""
-    queue, left = deque(jobs), []
+    queue, left = deque(jobs), list[Job]()
     with _workers(plan, queue, model) as finishing:
         for done in finishing:
             yield done

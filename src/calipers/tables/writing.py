@@ -17,7 +17,7 @@ from calipers.tables.reading import spreadsheet_text
 def open_table(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Mapping[str, Any]], None]]:
     """Yield a function that adds a row. Each is written at once, and whole even if the disk fills."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with patiently(path.open, "wb", 0) as file:
+    with patiently(lambda: path.open("wb", buffering=0)) as file:
 
         def add_row(row: Mapping[str, Any]) -> None:
             line, end = _line(_cell(row.get(column)) for column in columns), file.tell()
