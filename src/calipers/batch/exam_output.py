@@ -63,7 +63,7 @@ def _write_exam_table(exams: Exams, summary: Summary, reports: ExamReports | Non
                 if reports and result.measured:
                     row |= _reported(reports, exam, result, summary)
                 add_row(row)
-                summary.exams.add(result.status, f"exam {result.exam}", headline_of(result), row["reason"])
+                summary.exams.add(result.status, result.exam, headline_of(result), row["reason"])
         exams.journal.write("INSERT OR REPLACE INTO exam_tables VALUES (?, ?)", [(path.name, _sha256(partial))])
     summary.outputs["Exams"] = summary.out / path.name
     if path.name != "exams.csv":

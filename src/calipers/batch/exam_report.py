@@ -1,4 +1,4 @@
-"""A batch's exams on the report's page."""
+"""What a batch gives the report: its exams, its files and the rows for its charts."""
 
 from __future__ import annotations
 
@@ -9,12 +9,25 @@ from typing import Any
 
 from calipers.batch.exam_output import exam_row, headline_of
 from calipers.batch.exams import Exams
-from calipers.batch.jobs import Job
+from calipers.batch.jobs import Job, Plan
 from calipers.batch.pregnancies import Pregnancies
-from calipers.core.task import Task
-from calipers.outputs.report import ReportItem
+from calipers.core.exam import ExamFile
+from calipers.core.task import Options, Task
+from calipers.drawing.plain import pictures_of
+from calipers.outputs import saving
+from calipers.outputs.report import ReportExam, ReportFile, write_report
+from calipers.outputs.summary import Summary
 
-_FILES_SHOWN = 4
+
+def write_batch_report(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Options, summary: Summary) -> None:
+    """Write report.html, once the tables are written."""
+    pictures, shared = pictures_of(plan.task), shared_folders(jobs)
+    rows = _charted_rows(plan.task, exams, plan.working_folder)
+    overview = pictures.batch_figures(rows, options) if pictures.batch_figures else []
+    facts = {"Task": plan.task.name, "Model": plan.bundle.name, "Weights": plan.weights_sha256[:12]}
+    write_report(
+        facts, pictures.terms, summary, overview, _exams(plan.task, exams, shared), _files(plan.out, exams, shared)
+    )
 
 
 def shared_folders(jobs: Sequence[Job]) -> str:
@@ -23,24 +36,41 @@ def shared_folders(jobs: Sequence[Job]) -> str:
     return shared[: shared.rfind(os.sep) + 1]
 
 
-def exam_items(exams: Exams, shared: str) -> Iterator[ReportItem]:
+def _exams(task: Task, exams: Exams, shared: str) -> Iterator[ReportExam]:
     """The exams, without the folders `shared` by all the inputs."""
-    for exam in exams.results():
-        names = [file.removeprefix(shared) for file in exam.files]
-        if len(names) > _FILES_SHOWN:
-            names[_FILES_SHOWN:] = [f"and {len(names) - _FILES_SHOWN} more"]
-        reason = exam.reason.replace(shared, "") if len(shared) > 1 else exam.reason
-        yield ReportItem(shown_name(exam.exam, shared), exam.status, headline_of(exam), reason, ", ".join(names))
+    exam_figures = pictures_of(task).exam_figures
+    for exam, result in exams.measured():
+        figures = exam_figures(result) if exam_figures and result.measured else []
+        yield ReportExam(
+            name=_shown_name(result.exam, shared),
+            status=result.status,
+            headline=headline_of(result),
+            reason=result.reason.replace(shared, "") if len(shared) > 1 else result.reason,
+            figures=[figure for figure in figures if figure.get("rows") != []],
+            files=[file.name.removeprefix(shared) for file in sorted(exam.files, key=_is_unmeasured)],
+            used=[file.removeprefix(shared) for file in result.files],
+        )
 
 
-def shown_name(exam: str, shared: str) -> str:
+def _is_unmeasured(file: ExamFile) -> bool:
+    return not file.result.measured
+
+
+def _files(out: Path, exams: Exams, shared: str) -> Iterator[ReportFile]:
+    for job, outcome in exams.files():
+        name, exam = job.file.removeprefix(shared), _shown_name(outcome.row["exam"], shared)
+        figures = out / saved if (saved := outcome.main_file(saving.REPORT)) else None
+        yield ReportFile(name, outcome.status, outcome.caption, outcome.reason, exam, figures)
+
+
+def _shown_name(exam: str, shared: str) -> str:
     """An exam's name without the `shared` folders, which end in a separator."""
     if exam and (exam == os.curdir or exam + os.sep == shared):
         return "(top folder)"
     return exam.removeprefix(shared)
 
 
-def charted_rows(task: Task, exams: Exams, working_folder: Path) -> Iterator[Mapping[str, Any]]:
+def _charted_rows(task: Task, exams: Exams, working_folder: Path) -> Iterator[Mapping[str, Any]]:
     """The measured rows for the batch's charts. Where a task has its own rule, an exam stands for its files."""
     if task.exams:
         pregnancies = Pregnancies(working_folder)

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import starmap
 from pathlib import Path
 
 from calipers import __version__
@@ -17,7 +16,7 @@ from calipers.batch.corrections import EARLIER_MASKS, masks_by_stem
 from calipers.batch.dispatch import Done
 from calipers.batch.exam_facts import Known
 from calipers.batch.exam_output import remove_exam_tables, write_exams
-from calipers.batch.exam_report import charted_rows, exam_items, shared_folders, shown_name
+from calipers.batch.exam_report import write_batch_report
 from calipers.batch.exams import Exams, Grouping
 from calipers.batch.jobs import Job, Outcome, Plan, digest, input_stamps
 from calipers.batch.journal import JOURNAL_NAME, Journal, open_journal
@@ -29,13 +28,11 @@ from calipers.bundles.bundle import Bundle
 from calipers.core.task import Options, Task
 from calipers.datasets.reviewed import REVIEWED_NAME, is_reviewed_table, write_reviewed
 from calipers.datasets.submitted import StoredLabel, submitted_labels
-from calipers.drawing.plain import pictures_of
 from calipers.errors import CalipersError
 from calipers.files import is_same, remove
 from calipers.images import SpacingTable, as_spacing, find_inputs
 from calipers.outputs import saving
 from calipers.outputs.faults import disk_faults_explained
-from calipers.outputs.report import ReportItem, write_report
 from calipers.outputs.summary import Summary, passed_over_lines
 from calipers.progress import with_progress
 from calipers.tables.writing import open_table
@@ -129,7 +126,7 @@ def write_the_rest(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Optio
     exam_sr.discard_reports_set_aside(plan.out)
     _write_reviewed(plan, exams, summary)
     if saving.REPORT in plan.save:
-        _write_report(plan, jobs, exams, options, summary)
+        write_batch_report(plan, jobs, exams, options, summary)
     return summary
 
 
@@ -257,6 +254,8 @@ def write_table(plan: Plan, files: Iterable[tuple[Job, Outcome]], summary: Summa
                 summary.remarks["not in the spacing table; these kept their own calibration, or none"] += 1
             if outcome.measured and outcome.spacing_mm is None:
                 summary.remarks["without a pixel size, so no millimetres; see --spacing and --spacing-csv"] += 1
+            if not outcome.row.get("exam") and (advice := plan.task.exam_rule.advise_alone(outcome.exam_record)):
+                summary.remarks[advice] += 1
             if saved.get("overlay") and "Overlays" not in summary.outputs:
                 summary.outputs["Overlays"] = saving.output_folder(summary.out, "overlay")
 
@@ -289,17 +288,3 @@ def _note_unused_masks(summary: Summary, names: Sequence[str]) -> None:
         summary.outputs["Unused"] = f"{len(names)} in masks/ with no input's name, such as {min(names)}"
     if (summary.out / KEPT_MASKS).is_dir():
         summary.outputs["Earlier"] = f"{summary.out / KEPT_MASKS} has masks of 0.2.0 that the model now draws otherwise"
-
-
-def _write_report(plan: Plan, jobs: Sequence[Job], exams: Exams, options: Options, summary: Summary) -> None:
-    shared = shared_folders(jobs)
-
-    def item(job: Job, outcome: Outcome) -> ReportItem:
-        name, exam = job.file.removeprefix(shared), shown_name(outcome.row["exam"], shared)
-        figures = plan.out / saved if (saved := outcome.main_file(saving.REPORT)) else None
-        return ReportItem(name, outcome.status, outcome.caption, outcome.reason, exam, figures)
-
-    batch_figures = pictures_of(plan.task).batch_figures
-    overview = batch_figures(charted_rows(plan.task, exams, plan.working_folder), options) if batch_figures else []
-    facts = {"Task": plan.task.name, "Model": plan.bundle.name, "Weights": plan.weights_sha256[:12]}
-    write_report(facts, summary, overview, exam_items(exams, shared), starmap(item, exams.files()))

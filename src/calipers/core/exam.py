@@ -80,6 +80,8 @@ class ExamRule:
             with `apply` completes each file's result too.
         name_view: With `name_phase`, gives the usual name for a table's or a header's text, or raises
             `CalipersError`. Without one, that column is not read.
+        advise_alone: Takes the `record` of a file that is in no exam, and says what it lacks for that, if anything.
+            The summary counts such files, with these words after their number.
 
     Example:
         >>> rule = get_task("left-ventricle").exam_rule
@@ -92,6 +94,7 @@ class ExamRule:
     facts: tuple[str, ...] = ()
     name_view: Callable[[str], str] | None = None
     name_phase: Callable[[str], str] | None = None
+    advise_alone: Callable[[Record], str] = lambda record: ""
 
     def file(self, result: Result, view: str = "", phase: str = "") -> ExamFile:
         """A whole result as one of an exam's files."""

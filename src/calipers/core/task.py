@@ -78,18 +78,24 @@ class Output(NamedTuple):
 
 
 class Pictures(NamedTuple):
-    """How a task's measured results are shown.
+    """How a task's results are shown.
 
     Attributes:
         case_figures: One result's pictures and charts in the report.
         batch_figures: The report's charts of all the measured rows, which it reads once, given the run's options.
             If the task declares `exams`, an exam's row stands for its files', and its `pregnancy` is the same for the
             visits of one, where that is known.
+        exam_figures: A measured exam's part of the report, such as a table. Without it, the exam has its headline.
+        declined_still: A caption and the one-frame image to show of a declined input, if not its middle frame.
+        terms: The meanings of the words and abbreviations in the report, which lists them at its end.
     """
 
     overlay: Output
     case_figures: Callable[[Image, Any], list[ReportFigure]]
     batch_figures: Callable[[Iterable[Mapping[str, Any]], Options], list[ReportFigure]] | None = None
+    exam_figures: Callable[[Any], list[ReportFigure]] | None = None
+    declined_still: Callable[[Image, Any], tuple[str, Image]] | None = None
+    terms: Mapping[str, str] = {}
 
 
 class Pipeline(NamedTuple):

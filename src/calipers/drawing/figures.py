@@ -1,59 +1,66 @@
-"""The pictures that a task gives the report."""
+"""What a task gives the report, as plain values: pictures, tables and notes. Charts are in charts.py.
+
+Words are never drawn into a picture, so the page can set them at a size that reads on any screen.
+"""
 
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-import cv2
 import numpy as np
+import simplejpeg
 
 from calipers.core.task import ReportFigure
-from calipers.drawing.overlays import Colour, draw_line
-from calipers.images import Image, to_uint8
+from calipers.drawing.marks import Key, Mark, key_of
+from calipers.drawing.text import Colour
+from calipers.drawing.views import View
+from calipers.images import Image
 
-ColouredContour = tuple[np.ndarray, Colour]  # closed, as (x, y) points
-
-PICTURE_PX = 320
-_MARGIN_SHARE = 0.07
-_JPEG_QUALITY = 80
-
-
-def picture(caption: str, bgr: np.ndarray) -> ReportFigure:
-    jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
-    return {"caption": caption, "jpeg": base64.b64encode(jpeg.tobytes()).decode(), "size": bgr.shape[1::-1]}
+PICTURE_PX = 420
+_TIMES_THE_MARKS = 2.6  # a small organ is enlarged, and keeps enough around it to be recognised
+_JPEG_QUALITY = 70
 
 
-def close_up(
-    image: Image, frame: int, outlines: Sequence[ColouredContour], around: Sequence[ColouredContour] = ()
-) -> np.ndarray:
-    """Outlines on their frame, in true proportions. All is black beyond a margin round them and `around`.
-
-    A scanner writes the patient's name at the edges of its screen, which this leaves out.
-    """
-    pixel_shape = image.pixel_shape
-    points = np.concatenate([outline for outline, _ in (*outlines, *around)]) * pixel_shape
-    low, high = points.min(axis=0), points.max(axis=0)
-    margin_px = PICTURE_PX * _MARGIN_SHARE
-    zoom = (PICTURE_PX - 2 * margin_px) / (high - low).max()
-    scale, shift = zoom * np.array(pixel_shape), margin_px - low * zoom
-    size = np.ceil((high - low) * zoom + 2 * margin_px).astype(int).tolist()
-    grey = _inside_regions(to_uint8(image.pixels[frame]), image)
-    if scale.max() < 0.5:  # speckle would alias
-        grey = cv2.blur(grey, (round(1 / scale.max()),) * 2)
-    grey = cv2.warpAffine(grey, np.column_stack([np.diag(scale), shift]), size)
-    hull, near = cv2.convexHull(np.rint(points * zoom + shift).astype(np.int32)), np.zeros_like(grey)
-    cv2.fillConvexPoly(near, hull, (255,))
-    cv2.polylines(near, [hull], True, (255,), round(2 * margin_px))
-    drawn = cv2.cvtColor(cv2.bitwise_and(grey, near), cv2.COLOR_GRAY2BGR)
-    for outline, colour in outlines:
-        draw_line(drawn, outline * scale + shift, colour, closed=True, thickness_px=2)
-    return drawn
+def picture(caption: str, bgr: np.ndarray, key: Key | None = None) -> ReportFigure:
+    entries = {label: css_colour(colour) for label, colour in (key or {}).items()}
+    return {"kind": "picture", "caption": caption, "jpeg": encoded(bgr), "size": bgr.shape[1::-1], "key": entries}
 
 
-def _inside_regions(grey: np.ndarray, image: Image) -> np.ndarray:
-    kept = np.zeros_like(grey) if image.regions else grey
-    for region in image.regions:
-        window = np.s_[max(0, region.min_y) : region.max_y + 1, max(0, region.min_x) : region.max_x + 1]
-        kept[window] = grey[window]
-    return kept
+def marked_frames(image: Image, frames: Sequence[tuple[str, int, Sequence[Mark]]]) -> list[ReportFigure]:
+    """A picture for each caption, frame and its marks, all at one scale."""
+    every = [mark for _, _, marks in frames for mark in marks]
+    view = View(image, [frame for _, frame, _ in frames], every).fit(PICTURE_PX, _TIMES_THE_MARKS)
+    # A line that is drawn twice is bold enough for a small picture, where one of two pixels would hide the edge.
+    return [picture(caption, view.draw(frame, [*marks, *marks]), key_of(marks)) for caption, frame, marks in frames]
+
+
+def strip(caption: str, pictures: Iterable[ReportFigure]) -> ReportFigure:
+    """Small pictures in a row, which wraps on a narrow screen."""
+    return {"kind": "strip", "caption": caption, "pictures": list(pictures)}
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], caption: str = "") -> ReportFigure:
+    """Each row is a name and its cells. Rows and columns that would be empty are left out."""
+    filled = [row for row in rows if any(row[1:])]
+    kept = [column for column in range(len(head)) if any(row[column] for row in filled)]
+    cells = [[row[column] for column in kept] for row in filled]
+    return {"kind": "table", "caption": caption, "head": [head[column] for column in kept], "rows": cells}
+
+
+def note(text: str) -> ReportFigure:
+    return {"kind": "note", "caption": text}
+
+
+def cell(form: str, *values: float | None) -> str:
+    """Such as `cell("{:.1f} mm", hc_mm)`, which is empty if any value is unknown."""
+    return "" if None in values else form.format(*values)
+
+
+def encoded(bgr: np.ndarray) -> str:
+    """A JPEG in base 64. It keeps every pixel's colour, since a thin line would lose its own."""
+    return base64.b64encode(simplejpeg.encode_jpeg(bgr, _JPEG_QUALITY, "BGR", "444")).decode()
+
+
+def css_colour(bgr: Colour) -> str:
+    return f"#{bytes(bgr[::-1]).hex()}"

@@ -1,73 +1,80 @@
-"""Drawing on overlays. Pictures are OpenCV's BGR uint8."""
+"""Overlays: a picture above its caption. Pictures are OpenCV's BGR uint8."""
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 
-from calipers.core.result import CORRECTED, Result
-from calipers.core.task import Label
+from calipers.core.task import ReportFigure
+from calipers.drawing.captions import LEAST_WIDTH_PX, Line, caption_strips
+from calipers.drawing.marks import Key, Mark, draw_mark_on_planes, key_of
+from calipers.drawing.text import GREY, WHITE, draw_text, line_px, text_width_px
+from calipers.drawing.views import View
 from calipers.files import write_bytes
+from calipers.images.png import encode_png
 
-Colour = tuple[int, int, int]
-
-STATUS_COLOURS: dict[str, Colour] = {"ok": (90, 220, 90), "review": (0, 180, 255), "declined": (110, 110, 255)}
-WHITE: Colour = (255, 255, 255)
-_FRACTION_BITS = 4
-_CALIPER_COLOUR = (80, 230, 255)
-_DASHES = 40
+_TITLE_PX, _TABLE_PX, _RULE_LEVEL = 14, 19, 60
+_JPEG_QUALITY = 75
+_NO_COLOUR = 128
 
 
-def colour_of(label: Label) -> Colour:
-    """The colour that viewers give the label too."""
-    return label.colour[::-1]
+def write_overlay(view: View, frame: int, marks: Sequence[Mark], lines: Sequence[Line], path: Path) -> Path:
+    """A frame with its marks, above the lines and the marks' key, as the JPEG or PNG that `path` names."""
+    if path.suffix != ".jpg":
+        return write_picture(with_caption(view.draw(frame, marks), lines, key_of(marks)), path)
+    write_bytes(path, _jpeg_overlay(view, frame, marks, lines))
+    return path
 
 
-def caption_of(result: Result) -> list[tuple[str, Colour]]:
-    """The lines under an overlay: the figures, and the verdict."""
-    verdict = f"{result.status}: {result.reason}".removesuffix(": "), STATUS_COLOURS[result.status]
-    lines = [(result.headline(), WHITE), verdict] if result.measured else [verdict]
-    if result.decision:
-        return [*lines, (f"{result.decision} in review", WHITE)]
-    return [*lines, ("from a corrected mask", WHITE)] if result.outline_source == CORRECTED else lines
+def _jpeg_overlay(view: View, frame: int, marks: Sequence[Mark], lines: Sequence[Line]) -> bytes:
+    """Drawn straight on a JPEG's own planes, since turning grey into BGR and back would take as long as encoding."""
+    columns, rows = view.size
+    width_px, top = max(columns, LEAST_WIDTH_PX), rows + rows % 2
+    strips = [strip.planes for strip in caption_strips(lines, key_of(marks), width_px)]
+    luma = np.empty((top + sum(len(planes[0]) for planes in strips), width_px), np.uint8)
+    red, blue = np.full((2, len(luma) // 2, (width_px + 1) // 2), _NO_COLOUR, np.uint8)
+    luma[rows:top] = luma[:top, columns:] = 0
+    view.grey(frame, onto=luma[:rows, :columns])
+    for mark in view.placed(marks):
+        draw_mark_on_planes((luma, red, blue), mark)
+    for planes in strips:
+        for whole, part in zip((luma[top:], red[top // 2 :], blue[top // 2 :]), planes, strict=False):
+            whole[: len(part)] = part
+        top += len(planes[0])
+    return simplejpeg.encode_jpeg_yuv_planes(luma, blue, red, _JPEG_QUALITY, fastdct=True)
 
 
-def draw_line(
-    picture: np.ndarray, points_xy: np.ndarray, colour: Colour, *, closed: bool = False, thickness_px: int | None = None
-) -> None:
-    """A smooth line through sub-pixel (n, 2) points, or several as (lines, n, 2)."""
-    fixed = np.rint(np.asarray(points_xy) * 2**_FRACTION_BITS).astype(np.int32)
-    thickness = thickness_px or max(1, round(max(picture.shape) / 700))
-    cv2.polylines(
-        picture, list(fixed) if fixed.ndim == 3 else [fixed], closed, colour, thickness, cv2.LINE_AA, _FRACTION_BITS
-    )
+def with_caption(picture: np.ndarray, lines: Sequence[Line], key: Key | None = None) -> np.ndarray:
+    if (lacking_px := LEAST_WIDTH_PX - picture.shape[1]) > 0:
+        picture = np.pad(picture, ((0, 0), (0, lacking_px), (0, 0)))
+    return np.vstack([picture, *(strip.bgr for strip in caption_strips(lines, key or {}, picture.shape[1]))])
 
 
-def draw_calipers(picture: np.ndarray, ends: np.ndarray, colour: tuple[int, int, int] = _CALIPER_COLOUR) -> None:
-    """A cross on each of two (x, y) points, and dashes between them, as a scanner draws a distance."""
-    arms = np.array([[[-1, 0], [1, 0]], [[0, -1], [0, 1]]]) * max(5, max(picture.shape) / 100)
-    draw_line(picture, np.linspace(ends[0], ends[1], _DASHES * 2).reshape(-1, 2, 2), colour)
-    draw_line(picture, np.concatenate([end + arms for end in ends]), colour)
+def titled(picture: np.ndarray, title: str) -> np.ndarray:
+    """The picture, with a few words written in its top left corner."""
+    picture[: line_px(_TITLE_PX) + 4, : text_width_px(title, _TITLE_PX) + 10] //= 3
+    draw_text(picture, title, 5, 2, _TITLE_PX)
+    return picture
 
 
-def with_caption(picture: np.ndarray, lines: Sequence[tuple[str, Colour]]) -> np.ndarray:
-    """The picture with text in a band below it, so that the anatomy is neither covered nor moved."""
-    scale = max(0.4, picture.shape[1] / 1300)
-    line_px, letters = round(36 * scale), max(8, int(picture.shape[1] / (18 * scale)) - 2)
-    wrapped = [(part, colour) for text, colour in lines for part in textwrap.wrap(text, letters)]
-    band = np.zeros((line_px * len(wrapped) + line_px // 2, picture.shape[1], 3), np.uint8)
-    for row, (text, colour) in enumerate(wrapped, start=1):
-        origin = (line_px // 2, row * line_px)
-        cv2.putText(
-            band, text, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, colour, max(1, round(scale * 1.5)), cv2.LINE_AA
-        )
-    return np.vstack([picture, band])
+def draw_table(figure: ReportFigure, width_px: int) -> np.ndarray:
+    """A table of the report's, on black. The names take half the width."""
+    rows, leading_px = [figure["head"], *figure["rows"]], 2 * _TABLE_PX
+    canvas = np.zeros((leading_px * len(rows) + _TABLE_PX, width_px, 3), np.uint8)
+    lefts = [_TABLE_PX, *np.linspace(width_px / 2, width_px, len(rows[0]))[:-1]]
+    for number, row in enumerate(rows):
+        canvas[leading_px * (number + 1), _TABLE_PX:-_TABLE_PX] = _RULE_LEVEL
+        for column, (left, text) in enumerate(zip(lefts, row, strict=True)):
+            top = leading_px * number + _TABLE_PX // 3
+            draw_text(canvas, text, left, top, _TABLE_PX, WHITE if column else GREY)
+    return canvas
 
 
 def write_picture(picture: np.ndarray, path: Path) -> Path:
-    write_bytes(path, cv2.imencode(path.suffix, picture)[1].tobytes())
+    """As a PNG."""
+    write_bytes(path, encode_png(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)))
     return path

@@ -1,51 +1,79 @@
-"""Pictures that need no knowledge of a task: a mask's borders, and an image in which nothing was found."""
+"""Pictures that need no knowledge of a task: marks on one frame, a mask's borders, and an image that was declined."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
 from calipers.core.result import Result
 from calipers.core.task import Label, Output, Pictures, ReportFigure, Task
-from calipers.drawing.figures import ColouredContour, close_up, picture
-from calipers.drawing.overlays import caption_of, colour_of, draw_line, with_caption, write_picture
-from calipers.images import Image, to_uint8
+from calipers.drawing.captions import caption_of
+from calipers.drawing.figures import PICTURE_PX, marked_frames, note, picture
+from calipers.drawing.marks import Mark, colour_of
+from calipers.drawing.overlays import write_overlay
+from calipers.drawing.text import GREY
+from calipers.drawing.views import View
+from calipers.images import Image
 
-_LEAST_SIDE_PX = 480  # room for a caption
+Marking = Callable[[Any], tuple[int, list[Mark]]]  # a result's frame, and the marks on it
+
+_DECLINED_PX = 560
+_NO_SCAN = "No scan was found in this picture. The rest is not shown, since it may name the patient."
 
 
 def pictures_of(task: Task) -> Pictures:
     """The task's own pictures, or else the borders of its mask."""
-    if task.pictures:
-        return task.pictures
-    return Pictures(Output(partial(_write_overlay, task.segments), (".png",)), partial(_figures, task.segments))
+    return task.pictures or one_frame_pictures(partial(_borders, task.segments), ".png")
 
 
-def write_declined_overlay(ending: str, image: Image, result: Result, stem: Path) -> list[Path]:
-    """The middle frame or slice in its true proportions, above the reason."""
-    grey = to_uint8(image.pixels[len(image.pixels) // 2])
-    extent = np.multiply(grey.shape[::-1], image.pixel_shape)
-    longer_side_px = max(*grey.shape, _LEAST_SIDE_PX)
-    size = np.rint(extent * longer_side_px / extent.max()).clip(64).astype(int)
-    shown = cv2.cvtColor(cv2.resize(grey, size.tolist()), cv2.COLOR_GRAY2BGR)
-    return [write_picture(with_caption(shown, caption_of(result)), Path(f"{stem}{ending}"))]
+def one_frame_pictures(marking: Marking, ending: str) -> Pictures:
+    """An overlay on the image's own grid, and a picture in the report, for a task that marks one frame.
+
+    Example:
+        >>> one_frame_pictures(lambda result: (0, [Mark("lesion", result.contour, (0, 255, 0))]), ".jpg")
+    """
+    return Pictures(Output(partial(_write_overlay, marking, ending), (ending,)), partial(_figures, marking))
 
 
-def _write_overlay(labels: Sequence[Label], image: Image, result: Result, stem: Path) -> list[Path]:
-    frame, borders = _borders(labels, result)
-    shown = cv2.cvtColor(to_uint8(image.pixels[frame]), cv2.COLOR_GRAY2BGR)
-    for border, colour in borders:
-        draw_line(shown, border, colour, closed=True)
-    return [write_picture(with_caption(shown, caption_of(result)), Path(f"{stem}.png"))]
+def write_declined_overlay(pictures: Pictures, image: Image, result: Result, stem: Path) -> list[Path]:
+    """One frame or slice in its true proportions, above the reason."""
+    _, view = _declined_view(pictures, image, result, _DECLINED_PX)
+    lines = caption_of(result) + [(_NO_SCAN, GREY)] * view.is_blank
+    return [write_overlay(view, 0, [], lines, Path(f"{stem}{pictures.overlay.endings[0]}"))]
 
 
-def _figures(labels: Sequence[Label], image: Image, result: Result) -> list[ReportFigure]:
-    return [picture("The outline", close_up(image, *_borders(labels, result)))]
+def declined_figures(pictures: Pictures, image: Image, result: Result) -> list[ReportFigure]:
+    """One frame or slice, so that a reader can see whether something was missed."""
+    caption, view = _declined_view(pictures, image, result, PICTURE_PX)
+    return [note(_NO_SCAN) if view.is_blank else picture(caption, view.draw(0))]
 
 
-def _borders(labels: Sequence[Label], result: Result) -> tuple[int, list[ColouredContour]]:
+def middle_frame(image: Image) -> tuple[str, Image]:
+    """A caption, and the middle frame or slice as a still."""
+    caption = {"still": "", "clip": "The middle frame"}.get(image.kind, "The middle slice")
+    return caption, replace(image, pixels=image.pixels[len(image.pixels) // 2][None])
+
+
+def _declined_view(pictures: Pictures, image: Image, result: Result, longer_side_px: int) -> tuple[str, View]:
+    caption, still = pictures.declined_still(image, result) if pictures.declined_still else middle_frame(image)
+    return caption, View(still, [0]).fit(longer_side_px)
+
+
+def _write_overlay(marking: Marking, ending: str, image: Image, result: Result, stem: Path) -> list[Path]:
+    frame, marks = marking(result)
+    return [write_overlay(View(image, [frame], marks), frame, marks, caption_of(result), Path(f"{stem}{ending}"))]
+
+
+def _figures(marking: Marking, image: Image, result: Result) -> list[ReportFigure]:
+    frame, marks = marking(result)
+    return marked_frames(image, [("" if image.kind == "still" else f"Frame {frame}", frame, marks)])
+
+
+def _borders(labels: Sequence[Label], result: Result) -> tuple[int, list[Mark]]:
     """The frame with the most of the mask, and the borders of its labels."""
     assert result.mask is not None
     frame = int(np.count_nonzero(result.mask, axis=(1, 2)).argmax())
@@ -53,5 +81,5 @@ def _borders(labels: Sequence[Label], result: Result) -> tuple[int, list[Coloure
     for label in labels:
         region = (result.mask[frame] == label.value).view(np.uint8)
         contours, _ = cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-        borders += [(contour[:, 0], colour_of(label)) for contour in contours]
+        borders += [Mark(label.name, contour[:, 0], colour_of(label)) for contour in contours]
     return frame, borders

@@ -48,10 +48,15 @@ def read_png(path: Path) -> Image:
 
 
 def encode_png(levels: np.ndarray) -> bytes:
-    """A uint8 (rows, columns) as a grey picture. Its rows are not filtered, which suits a mask."""
-    rows, columns = levels.shape
-    lines = cv2.copyMakeBorder(levels, 0, 0, 1, 0, cv2.BORDER_CONSTANT)  # each starts with its filter's number
-    header = _chunk(b"IHDR", struct.pack(">IIB4x", columns, rows, 8))
+    """A uint8 (rows, columns) as a grey picture, whose rows are not filtered, which suits a mask; or RGB."""
+    rows, columns = levels.shape[:2]
+    if levels.ndim == 2:
+        lines = cv2.copyMakeBorder(levels, 0, 0, 1, 0, cv2.BORDER_CONSTANT)  # each starts with its filter's number
+    else:  # the first filter takes each pixel from the one before
+        flat, lines = levels.reshape(rows, -1), np.ones((rows, 1 + 3 * columns), np.uint8)
+        lines[:, 1:4] = flat[:, :3]
+        np.subtract(flat[:, 3:], flat[:, :-3], out=lines[:, 4:])
+    header = _chunk(b"IHDR", struct.pack(">IIBB3x", columns, rows, 8, 0 if levels.ndim == 2 else 2))
     return _SIGNATURE + header + _chunk(b"IDAT", isal_zlib.compress(lines.data, 1)) + _chunk(b"IEND")
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from calipers.core.annotation import mask_or_empty
 from calipers.core.result import Result
 from calipers.core.task import Output, Task
-from calipers.drawing.plain import pictures_of, write_declined_overlay
+from calipers.drawing.plain import declined_figures, pictures_of, write_declined_overlay
 from calipers.errors import CalipersError
 from calipers.files import patiently, remove, write_bytes
 from calipers.images import Image
@@ -95,8 +95,9 @@ def save_outputs(
         writers = {"mask": lambda image, result, _: write_mask(image, result), **writers}
     writers["sr"] = partial(_write_sr, task, segmentation=output_folder(out, "seg") / f"{stem}.dcm")
     if not result.measured:
-        ending = pictures_of(task).overlay.endings[0]
-        writers = {"json": writers["json"], "overlay": partial(write_declined_overlay, ending)}
+        pictures = pictures_of(task)
+        writers = {"json": writers["json"], "overlay": partial(write_declined_overlay, pictures)}
+        writers[REPORT] = _json(".json", partial(declined_figures, pictures), indent=None).write
     paths: dict[str, list[Path]] = {}
     failures: dict[str, str] = {}
 

@@ -11,6 +11,7 @@ from calipers.core.result import STATUSES
 from calipers.outputs import saving
 
 ROWS_SHOWN = 12
+_ORDER = ("review", "ok", "declined", "error")
 
 
 def passed_over_lines(passed_over: Counter[str]) -> list[str]:
@@ -21,20 +22,31 @@ def passed_over_lines(passed_over: Counter[str]) -> list[str]:
 
 @dataclass
 class Tally:
-    """How many of a table's rows have each status, and the first few in words."""
+    """How many of a table's rows, each of which is a `noun`, have each status, and the first few of each in words."""
 
+    noun: str
     statuses: Counter[str] = field(default_factory=Counter)
-    first_rows: list[str] = field(default_factory=list)
+    first_rows: dict[str, list[str]] = field(default_factory=lambda: {status: [] for status in _ORDER})
 
     def add(self, status: str, name: str, headline: str, reason: str) -> None:
         self.statuses[status] += 1
-        if len(self.first_rows) < ROWS_SHOWN:
-            line = f"{status:8} {name}: {'; '.join(filter(None, [headline, reason]))}"
-            self.first_rows.append("".join(letter if letter.isprintable() else "?" for letter in line))
+        if len(self.first_rows[status]) < ROWS_SHOWN:
+            line = f"  {status:8} {name}: {'; '.join(filter(None, [headline, reason]))}"
+            self.first_rows[status].append("".join(letter if letter.isprintable() else "?" for letter in line))
+
+    def heading(self) -> list[str]:
+        """Such as "3 files: 2 ok, 1 declined", unless there are none."""
+        total = self.statuses.total()
+        return [f"{total} {self.noun}{'s' * (total != 1)}: {self}"] if total else []
 
     def lines(self) -> list[str]:
-        more = self.statuses.total() - len(self.first_rows)
-        return [*self.first_rows, f"… and {more} more"] if more else self.first_rows
+        """The heading and some rows. The statuses share the room, so that none hides another."""
+        rows = self.first_rows
+        in_turn = [status for rank in range(ROWS_SHOWN) for status in _ORDER if rank < len(rows[status])]
+        room = Counter(in_turn[:ROWS_SHOWN])
+        more = self.statuses.total() - room.total()
+        shown = [row for status in _ORDER for row in rows[status][: room[status]]]
+        return [*self.heading(), *shown, *[f"  … and {more} more"] * bool(more)]
 
     def __str__(self) -> str:
         return ", ".join(f"{self.statuses[status]} {status}" for status in STATUSES if self.statuses[status])
@@ -53,8 +65,8 @@ class Summary:
     """
 
     out: Path
-    files: Tally = field(default_factory=Tally)
-    exams: Tally = field(default_factory=Tally)
+    files: Tally = field(default_factory=lambda: Tally("file"))
+    exams: Tally = field(default_factory=lambda: Tally("exam"))
     remarks: Counter[str] = field(default_factory=Counter)
     passed_over: Counter[str] = field(default_factory=Counter)
     unsaved: int = 0
@@ -66,13 +78,10 @@ class Summary:
     def faults(self) -> int:
         return self.files.statuses["error"] + self.exams.statuses["error"] + self.unsaved
 
-    def counts(self) -> list[str]:
+    def remark_lines(self) -> list[str]:
         """Sentences that depend on the results alone, and not on how the run went."""
         remarks = {"with an output that could not be saved; see their reason": self.unsaved, **self.remarks}
-        lines = [str(self.files), *(f"{count} {words}" for words, count in remarks.items() if count)]
-        if total := self.exams.statuses.total():
-            lines.append(f"{total} {'exam' if total == 1 else 'exams'}: {self.exams}")
-        return lines + passed_over_lines(self.passed_over)
+        return [f"{count} {words}" for words, count in remarks.items() if count] + passed_over_lines(self.passed_over)
 
     def print(self) -> None:
         encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows cannot take every name
@@ -85,5 +94,9 @@ class Summary:
             "Results": self.out / saving.TABLE_NAME,
             **self.outputs,
         }
-        lines = [*self.files.lines(), *self.exams.lines(), *self.counts()]
-        return "\n".join([*lines, *(f"{name + ':':9} {value}" for name, value in facts.items() if value)])
+        if self.files.statuses["review"] or self.exams.statuses["review"]:
+            folder = f'"{self.out}"' if " " in str(self.out) else self.out
+            facts["Review"] = f"calipers review {folder}"
+        places = [f"{name + ':':9} {value}" for name, value in facts.items() if value]
+        paragraphs = [self.exams.lines(), self.files.lines(), self.remark_lines(), places]
+        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from calipers.files import write_bytes
 from calipers.tables.writing import write_table
 from calipers.transforms.ellipse import Ellipse
 
@@ -91,7 +92,6 @@ def mark_as_synthetic(picture: np.ndarray) -> np.ndarray:
 
 def write_pictures(folder: Path, samples: Iterable[Sample]) -> None:
     """Each picture, marked as synthetic, and their true figures in answers.csv, which is also a spacing table."""
-    from calipers.drawing.overlays import write_picture
     from calipers.images.dicom_writing import write_ultrasound
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -101,6 +101,6 @@ def write_pictures(folder: Path, samples: Iterable[Sample]) -> None:
         if name.endswith(".dcm"):
             write_ultrasound(folder / name, picture, spacing_mm)
         else:
-            write_picture(picture, folder / name)
+            write_bytes(folder / name, cv2.imencode(Path(name).suffix, picture)[1].tobytes())
         answers.append({"file": name, "pixel_size_mm": spacing_mm, **truth})
     write_table(folder / "answers.csv", answers)

@@ -8,13 +8,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calipers.drawing.figures import ColouredContour
-from calipers.drawing.overlays import WHITE, with_caption, write_picture
+from calipers.drawing.overlays import with_caption, write_picture
+from calipers.drawing.text import WHITE
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.pictures import (
     LUMEN_COLOUR,
     OUTER_COLOUR,
     TILES_ACROSS,
+    ColouredContour,
     contact_sheet,
     draw_tile,
 )

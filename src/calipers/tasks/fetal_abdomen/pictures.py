@@ -2,8 +2,9 @@
 
 from functools import partial
 
-from calipers.core.task import Pictures
-from calipers.ellipses.pictures import OVERLAY, close_ups
-from calipers.fetal.charts import growth_charts
+from calipers.ellipses.pictures import ellipse_marks
+from calipers.fetal.pictures import fetal_pictures
 
-PICTURES = Pictures(OVERLAY, partial(close_ups, "The skin's outer edge"), partial(growth_charts, ["ac_mm"]))
+marks_of = partial(ellipse_marks, "outer skin (AC)", "its diameters")
+
+PICTURES = fetal_pictures(marks_of, ["ac_mm"])

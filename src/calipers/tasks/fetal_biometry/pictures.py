@@ -1,23 +1,19 @@
 """Each picture as its structure's task shows it, and the report's growth charts."""
 
-from functools import partial
-from pathlib import Path
-
-from calipers.core.task import Output, Pictures, ReportFigure
-from calipers.drawing.plain import pictures_of
-from calipers.fetal.charts import growth_charts
+from calipers.drawing.marks import Mark
+from calipers.drawing.plain import Marking
 from calipers.fetal.growth import CHARTS
-from calipers.images import Image
+from calipers.fetal.pictures import fetal_pictures
+from calipers.tasks.fetal_abdomen import pictures as abdomen
 from calipers.tasks.fetal_biometry.result import BiometryResult
-from calipers.tasks.fetal_biometry.structures import TASKS
+from calipers.tasks.fetal_femur import pictures as femur
+from calipers.tasks.fetal_head import pictures as head
+
+_MARKINGS: dict[str, Marking] = {"head": head.marks_of, "abdomen": abdomen.marks_of, "femur": femur.marks_of}
 
 
-def _write_overlay(image: Image, result: BiometryResult, stem: Path) -> list[Path]:
-    return pictures_of(TASKS[result.kind]).overlay.write(image, result.as_routed(), stem)
+def _marks_of(result: BiometryResult) -> tuple[int, list[Mark]]:
+    return _MARKINGS[result.kind](result.as_routed())
 
 
-def _case_figures(image: Image, result: BiometryResult) -> list[ReportFigure]:
-    return pictures_of(TASKS[result.kind]).case_figures(image, result.as_routed())
-
-
-PICTURES = Pictures(Output(_write_overlay, (".jpg",)), _case_figures, partial(growth_charts, list(CHARTS)))
+PICTURES = fetal_pictures(_marks_of, list(CHARTS))

@@ -1,11 +1,10 @@
 """The measured head on its picture, and the report's growth chart."""
 
-from __future__ import annotations
-
 from functools import partial
 
-from calipers.core.task import Pictures
-from calipers.ellipses.pictures import OVERLAY, close_ups
-from calipers.fetal.charts import growth_charts
+from calipers.ellipses.pictures import ellipse_marks
+from calipers.fetal.pictures import fetal_pictures
 
-PICTURES = Pictures(OVERLAY, partial(close_ups, "The outer skull"), partial(growth_charts, ["hc_mm"]))
+marks_of = partial(ellipse_marks, "outer skull (HC)", "BPD and OFD")
+
+PICTURES = fetal_pictures(marks_of, ["hc_mm"])

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calipers.core import codes
-from calipers.core.exam import Exam, ExamFile, ExamResult, ExamRule, reasons_of
+from calipers.core.exam import Exam, ExamFile, ExamResult, ExamRule, Record, reasons_of
 from calipers.core.measurement import CM, KG, MM, Code, Unit, measurement, own_code
 from calipers.tasks.left_ventricle.exam_views import (
     PHASES,
@@ -175,6 +175,10 @@ def _faults(views: Mapping[str, Choice]) -> Iterator[str]:
         yield "the two views are the same picture, so there is no EF"
 
 
+def _advise_alone(kept: Record) -> str:
+    return "with one frame, so no EF; pair such stills with --exams" if "still" in kept.get("phases", ()) else ""
+
+
 EXAMS = ExamRule(
     result=VentricleExam,
     combine=_combine,
@@ -182,4 +186,5 @@ EXAMS = ExamRule(
     facts=("height_cm", "weight_kg"),
     name_view=name_view,
     name_phase=name_phase,
+    advise_alone=_advise_alone,
 )

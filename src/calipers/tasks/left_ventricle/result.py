@@ -214,7 +214,7 @@ class VentricleResult(HeartFigures):
         return {"beats": self.beat_rows(), "frames": frames}
 
     def headline(self) -> str:
-        view, still = [self.view] if self.view else [], "(a still; EF needs a clip or an exam)"
+        view, still = [self.view] if self.view else [], "(a still)"
         if self.volume_ml is not None:
             sizes = [f"volume {self.volume_ml:.0f} mL", f"length {self.length_mm:.0f} mm", *self.further_words()]
             return f"{', '.join([*sizes, *view])} {still}"
