@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from calipers.networks.layers import ConvNorm, enlarge
+from calipers.networks.layers import ConvNorm, EnlargingConvNorm, enlarge
 
 SCALES = 5
 LATENT_SIZE = 128
@@ -22,7 +22,10 @@ class DecoderStage(nn.Module):
         super().__init__()
         self.scale = scale
         self.sources = list(source_channels)
-        self.branches = nn.ModuleList(ConvNorm(channels, width) for channels in source_channels.values())
+        self.branches = nn.ModuleList(
+            EnlargingConvNorm(channels, width, 1 << max(source - scale, 0))
+            for source, channels in source_channels.items()
+        )
         self.fuse = ConvNorm(len(self.sources) * width, SCALES * width)
 
     def forward(self, features: list[Tensor]) -> Tensor:
@@ -30,10 +33,7 @@ class DecoderStage(nn.Module):
         for index, branch in enumerate(self.branches):
             source = self.sources[index]
             factor = 1 << abs(source - self.scale)
-            if source < self.scale:
-                joined.append(branch(F.max_pool2d(features[source], factor)))
-            else:
-                joined.append(branch(enlarge(features[source], factor)))
+            joined.append(branch(F.max_pool2d(features[source], factor) if source < self.scale else features[source]))
         return self.fuse(torch.cat(joined, dim=1))
 
 

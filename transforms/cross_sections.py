@@ -32,12 +32,12 @@ class AxialVolume:
         z, y, x = self.spacing_mm
         return Raster(self.voxels[:, None], np.diag([-x, -y, z, 1]), {"calibrated": True})
 
-    @property
+    @cached_property
     def extent_mm(self) -> np.ndarray:
         """From the first voxel's centre to the last one's, along z, y and x."""
         return (np.array(self.voxels.shape) - 1) * self.spacing_mm
 
-    @property
+    @cached_property
     def middle(self) -> complex:
         return complex(*self.extent_mm[:0:-1]) / 2
 
@@ -51,9 +51,12 @@ class AxialVolume:
 
     def holds(self, places: complex | np.ndarray) -> bool:
         """Whether all the places lie in the field of view."""
-        offsets = np.asarray(places) - self.middle
-        half_y, half_x = (self.extent_mm[1:] + self.spacing_mm[1:]) / 2
-        return bool(np.all(abs(offsets.real) <= half_x) and np.all(abs(offsets.imag) <= half_y))
+        return bool(self.inside(np.asarray(places)).all())
+
+    def inside(self, places: np.ndarray) -> np.ndarray:
+        offsets = places - self.middle
+        half_y, half_x = (self.voxels.shape[axis] * self.spacing_mm[axis] / 2 for axis in (1, 2))
+        return (abs(offsets.real) <= half_x) & (abs(offsets.imag) <= half_y)
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,17 @@ class View:
         self, volume: AxialVolume, z_mm: float, centre: complex, shape: tuple[int, int] | None = None
     ) -> np.ndarray:
         """Standardised (planes, rows, columns). The volume's last slices repeat; its sides fade to the mean."""
+        return self.standardised(self.resampled(volume, self.heights(z_mm), centre, shape), volume, centre)
+
+    def heights(self, z_mm: float) -> np.ndarray:
+        return z_mm + (np.arange(self.planes) - (self.planes - 1) / 2) * self.plane_step_mm
+
+    def resampled(
+        self, volume: AxialVolume, heights_mm: np.ndarray, centre: complex, shape: tuple[int, int] | None = None
+    ) -> np.ndarray:
+        """(heights, rows, columns), in the scanner's units."""
         rows, columns = shape or (self.size, self.size)
-        heights = z_mm + (np.arange(self.planes) - (self.planes - 1) / 2) * self.plane_step_mm
-        positions = heights, self.axis(centre.imag, rows), self.axis(centre.real, columns)
+        positions = heights_mm, self.axis(centre.imag, rows), self.axis(centre.real, columns)
         widths = self.slab_mm, self.pixel_mm, self.pixel_mm
         spans, taps, weights = zip(
             *map(_interpolation, positions, widths, volume.voxels.shape, volume.spacing_mm), strict=True
@@ -96,12 +107,12 @@ class View:
         for axis_taps, axis_weights in zip(taps, weights, strict=True):
             gathered = planes[axis_taps].astype(np.float32, order="C", copy=False)
             planes = np.einsum("it,itjk->ijk", axis_weights, gathered).transpose(1, 2, 0)
-        planes = np.ascontiguousarray(planes)
-        inside_y, inside_x = (
-            abs(positions[axis] - volume.extent_mm[axis] / 2) <= (volume.extent_mm[axis] + volume.spacing_mm[axis]) / 2
-            for axis in (1, 2)
-        )
-        return standardise(planes, np.outer(inside_y, inside_x), self.contrast_mm / self.pixel_mm)
+        return np.ascontiguousarray(planes)
+
+    def standardised(self, planes: np.ndarray, volume: AxialVolume, centre: complex) -> np.ndarray:
+        y, x = self.axis(centre.imag, planes.shape[1]), self.axis(centre.real, planes.shape[2])
+        inside = np.outer(volume.inside(volume.middle.real + 1j * y), volume.inside(x + 1j * volume.middle.imag))
+        return standardise(planes, inside, self.contrast_mm / self.pixel_mm)
 
 
 def _interpolation(
@@ -123,7 +134,7 @@ def _interpolation(
 def standardise(planes: np.ndarray, inside: np.ndarray | None = None, contrast_px: float = 0.0) -> np.ndarray:
     """Zero mean and unit variance, whatever the scanner's units, and zero beyond the field of view `inside`."""
     inside = np.ones(planes.shape[1:], bool) if inside is None else inside
-    values = planes[:, inside]
+    values = np.compress(inside.ravel(), planes.reshape(len(planes), -1), axis=1)
     spread = values.std(dtype=np.float64) if values.size else 0.0
     if spread == 0 or spread <= 1e-5 * abs(values).max():  # Flat, but for rounding.
         return np.zeros(planes.shape, np.float32)

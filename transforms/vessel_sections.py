@@ -171,12 +171,13 @@ def paint_sections(mask: np.ndarray, sections: list[Section], pixel_mm: tuple[fl
         reach = section.outer.max() + max(pixel_mm)
         rows = slice(*y.searchsorted([section.centre.imag - reach, section.centre.imag + reach]))
         columns = slice(*x.searchsorted([section.centre.real - reach, section.centre.real + reach]))
-        offsets = x[columns] + 1j * y[rows, None] - section.centre
+        offsets = (x[columns] + 1j * y[rows, None] - section.centre).astype(np.complex64)
         if not offsets.size:
             continue
-        distance, angle = abs(offsets), np.angle(offsets) % (2 * np.pi)
+        distance, turns = abs(offsets), np.angle(offsets) / ANGLES[1]
+        ray = np.floor(turns).astype(np.intp)  # negative ones count from the end
         lumen, outer = (
-            distance <= np.interp(angle, np.append(ANGLES, 2 * np.pi), np.append(radii, radii[0]))
+            distance <= radii[ray] + (turns - ray) * (radii[ray + 1] - radii[ray])
             for radii in (section.lumen, section.outer)
         )
         if not section.closed:

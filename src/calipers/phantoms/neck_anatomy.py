@@ -95,7 +95,7 @@ def draw_neck(
 
 def draw_grey_blood(random: RandomDraws) -> float:
     """Blood's signal where it is suppressed only by its own flow."""
-    return random.between(0, 0.3) if random.of(0.55) else random.between(0.3, 0.65)
+    return random.between(0, 0.3) if random.of(0.55) else random.between(0.3, 0.75)
 
 
 def _draw_size(random: RandomDraws, soft_tissue: float) -> tuple[float, float]:

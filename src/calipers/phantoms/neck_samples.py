@@ -17,7 +17,7 @@ from calipers.phantoms.random_draws import RandomDraws
 from calipers.transforms.cross_sections import AxialVolume, View, locator_target
 
 # Of the samples: those in a real neck, if there are any; of the rest, those of any contrast; of both, 2D stacks.
-_SECTION_SHARES = {"real": 0.2, "varied": 0.45, "stack": 0.25}
+_SECTION_SHARES = {"real": 0.25, "varied": 0.45, "stack": 0.25}
 _LOCATOR_SHARES = {"real": 0.4, "varied": 0.55, "stack": 0.35}
 _STACK_SPACING_MM = (3, 8)
 

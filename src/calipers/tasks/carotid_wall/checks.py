@@ -61,13 +61,12 @@ def geometry_doubts(carotids: dict[str, Carotid], frame: AxialFrame) -> list[str
         doubts.append("the slices' spacing is unknown, and was taken to equal the pixel size")
     volume = frame.volume
     for side, carotid in carotids.items():
+        outlines = np.array([section.outer_points for section in carotid.sections])
         faults = {
             "has no contours of its own in {} slices, which were interpolated": [
                 section.interpolated for section in carotid.sections
             ],
-            "crosses the edge of the scan in {} slices": [
-                not volume.holds(section.outer_points) for section in carotid.sections
-            ],
+            "crosses the edge of the scan in {} slices": ~volume.inside(outlines).all(axis=1),
             "runs nearly along the slices in {} of them": [
                 tilt > STEEP_DEG for measured in carotid.branches for tilt in measured.tilt_deg
             ],

@@ -19,6 +19,7 @@ SEED_TOLERANCE_MM = 2.0  # A seed this far outside a wall still means that vesse
 VIEW_MARGIN_MM = 2.5  # A view is reused for a vessel that stays this far from its edges.
 STEADY_RADII_MM = 0.4  # Sections whose radii differ by less have the same shape.
 STEADY_COURSE_MM = 0.5  # A vessel this near its expected place strays an eighth as far from a straight line.
+FINEST_STEP_MM = 0.6  # The segmenter averages thinner slices anyway.
 NARROW_SHARE = 0.8  # of a vessel's usual width
 
 _Found = dict[int, list[Section]]  # by slice
@@ -61,20 +62,17 @@ class Follower:
                 continue
             for new in self._add(found, self._next_sections(section, onward)):
                 queue += [(new, section, direction), (new, None, -direction)]
-        self._fill_in(found)
         earlier = set(known)
-        return [section for level in found.values() for section in level if section not in earlier]
+        self._fill_in(found, _without(found, earlier))
+        return _without(found, earlier)
 
-    def _fill_in(self, found: _Found) -> None:
-        """Segment every slice where a vessel forks or ends, and on both sides of a narrow place."""
-        narrow = {
-            index
-            for chain in self.link([section for level in found.values() for section in level])
-            for index in _narrow_slices(chain)
-        }
+    def _fill_in(self, found: _Found, new: list[Section]) -> None:
+        """Segment the slices between two levels where a vessel forks or ends, and to both sides of a narrow place."""
+        narrow = {index for chain in self.link(new) for index in _narrow_slices(chain)}
+        reached, step = {section.slice for section in new}, max(round(FINEST_STEP_MM / self.slice_mm), 1)
         for below, above in pairwise(self.levels):
-            if len(found[below]) != len(found[above]) or narrow & {below, above}:
-                for index in range(below + 1, above):
+            if {below, above} & (reached if len(found[below]) != len(found[above]) else narrow):
+                for index in range(below + step, above, step):
                     for section in found[below] + found[above]:
                         self._add(found, self._continuations(section, index))
 
@@ -138,6 +136,10 @@ class Follower:
                 level.append(section)
                 added.append(section)
         return added
+
+
+def _without(found: _Found, earlier: set[Section]) -> list[Section]:
+    return [section for level in found.values() for section in level if section not in earlier]
 
 
 def _narrow_slices(chain: list[Section]) -> list[int]:

@@ -18,17 +18,21 @@ MOST_TRIES = 24
 def follow_tree(follower: Follower, lumens: LumenMap, slice_index: float, place: complex) -> Chains:
     """The vessel at the seed, with its branches and its further stretches."""
     sections = follower.flood(slice_index, place)
-    untried = lumens.probability.copy()
+    untried, reachable = lumens.probability.copy(), np.zeros(lumens.probability.shape, bool)
+    chains = newest = follower.link(sections)
     for _ in range(MOST_TRIES if sections else 0):
-        chains = follower.link(sections)
-        untried[lumens.near(chains, 2.0)] = 0
-        findings = untried * lumens.around(chains, REACH_MM, ONWARD_MM / follower.slice_mm)
-        level, row, column = np.unravel_index(findings.argmax(), findings.shape)
-        if findings[level, row, column] < LEAST_FINDING:
+        untried[lumens.near(newest, 2.0)] = 0
+        reachable |= lumens.around(newest, REACH_MM, ONWARD_MM / follower.slice_mm)
+        level, row, column = np.unravel_index((untried * reachable).argmax(), untried.shape)
+        if untried[level, row, column] * reachable[level, row, column] < LEAST_FINDING:
             break
         untried[level, abs(lumens.places - lumens.places[row, column]) < 3.5] = 0
         further = follower.flood(lumens.slices[level], lumens.places[row, column], sections)
-        untried[lumens.near(follower.link(further), 2.0)] = 0
-        if further and lumens.support(follower.link(further)) >= follower.settings.least_support:
+        newest = follower.link(further)
+        if further and lumens.support(newest) >= follower.settings.least_support:
             sections += further
-    return follower.link(sections)
+            chains = []
+        else:
+            untried[lumens.near(newest, 2.0)] = 0
+            newest = []
+    return chains or follower.link(sections)

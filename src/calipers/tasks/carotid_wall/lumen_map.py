@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from calipers.transforms.vessel_branches import Chains
 THREADS = 2  # One prepares an input or traces an output while the network runs for the other.
 _MEMORY = 0.85  # What a level passes on to the next when evidence is gathered along a vessel.
 _LEAST_PERSISTENCE = 0.3
+_SAME_PLANE_MM = 0.6
 
 
 class LumenMap:
@@ -26,12 +28,22 @@ class LumenMap:
         # With a margin, as in training, where the view mostly reaches past the scan.
         rows, columns = (16 * int(size / view.pixel_mm / 16 + 2) for size in extent[1:])
 
-        def look(index: int) -> np.ndarray:
-            image = view.cut(volume, index * volume.spacing_mm[0], volume.middle, (rows, columns))
+        levels_mm = self.slices * volume.spacing_mm[0]
+
+        @cache
+        def plane_at(height_mm: float) -> np.ndarray:
+            return view.resampled(volume, np.array([height_mm]), volume.middle, (rows, columns))[0]
+
+        def look(level_mm: float) -> np.ndarray:
+            # A neighbouring plane is nearly always another level's own, so each is resampled once.
+            wanted = view.heights(level_mm)
+            nearest = levels_mm[abs(levels_mm - wanted[:, None]).argmin(axis=1)]
+            heights = np.where(abs(nearest - wanted) <= _SAME_PLANE_MM, nearest, wanted)
+            image = view.standardised(np.stack([plane_at(height) for height in heights]), volume, volume.middle)
             return predict("locator", image[None])[0][0, 0]
 
         with ThreadPoolExecutor(THREADS) as pool:
-            self.probability = np.stack(list(pool.map(look, self.slices)))
+            self.probability = np.stack(list(pool.map(look, levels_mm)))
         y = view.axis(volume.middle.imag, rows).reshape(-1, 2).mean(1)
         x = view.axis(volume.middle.real, columns).reshape(-1, 2).mean(1)
         self.places = x + 1j * y[:, None]
