@@ -50,7 +50,7 @@ def fill_contour(mask: np.ndarray, contour: np.ndarray, label: int) -> None:
 
 def fill_rows(mask: np.ndarray, first: np.ndarray, end: np.ndarray, label: int) -> None:
     """Set to ``label`` each row of ``mask`` from its column in ``first`` to just before its column in ``end``."""
-    kind = np.uint16 if mask.shape[1] < 2**16 else np.uint32  # narrow integers compare several times faster
+    kind: type[np.unsignedinteger] = np.uint16 if mask.shape[1] < 2**16 else np.uint32  # narrow ones compare faster
     left, right = first.min(), end.max()
     along = np.arange(left, right, dtype=kind) - first.astype(kind)[:, None]  # before `first`, this wraps round
     np.copyto(mask[:, left:right], label, casting="unsafe", where=along < (end - first).astype(kind)[:, None])

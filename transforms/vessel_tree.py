@@ -92,7 +92,7 @@ def _courses(chains: Chains, slice_mm: float) -> list[Course]:
 
     courses = [chain for chain in chains if not _rejoins(chain, chains)]
     islands = [chain for chain in chains if chain not in courses]
-    while len(courses) > 1 and np.isfinite(apart_mm(pair := min(permutations(courses, 2), key=apart_mm))):  # type: ignore[arg-type]
+    while len(courses) > 1 and np.isfinite(apart_mm(pair := min(permutations(courses, 2), key=apart_mm))):
         courses = [course for course in courses if course not in pair] + [pair[0] + pair[1]]
     return sorted(courses + islands, key=lambda course: course[0].slice)
 

@@ -122,7 +122,7 @@ class CarotidResult(_BothSides):
             "superior_mm": self.frame.to_ras(slices, centres)[:, 2],
             "wall_seen_percent": 100 * measured.seen.mean(axis=1),
         }
-        rows = zip(*(np.where(np.isnan(values), None, values).tolist() for values in columns.values()), strict=True)
+        rows = zip(*(np.ma.masked_invalid(values).tolist() for values in columns.values()), strict=True)
         unknown = {} if self.frame.calibrated else dict.fromkeys(_SLICE_SIZES)
         return [dict(zip(columns, row, strict=True)) | unknown for row in rows]
 
