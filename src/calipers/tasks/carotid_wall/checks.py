@@ -13,6 +13,7 @@ from calipers.transforms.vessel_tree import SHORTEST_BRANCH_MM
 SIMULATION_ONLY = "the model has seen only simulated arteries, so its contours are a starting point for annotation"
 UNPROVEN = "the model has not passed on held-out patients"
 GREY_BLOOD = "its blood is not dark, so slow flow may be counted as wall"
+MISSED_FORK = "something like an artery runs beside it, so a fork may have been missed"
 COARSE_PIXEL_MM = 1.0
 USUAL_PIXEL_MM = (0.15, 1.2)
 NARROW_SCAN_MM = 50

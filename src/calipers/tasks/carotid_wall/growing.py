@@ -7,11 +7,13 @@ import numpy as np
 
 from calipers.tasks.carotid_wall.following import Follower
 from calipers.tasks.carotid_wall.lumen_map import LumenMap
+from calipers.tasks.carotid_wall.settings import Settings
 from calipers.transforms.vessel_branches import Chains
+from calipers.transforms.vessel_sections import Section
 
 REACH_MM = 13.0  # from a vessel's middle, in its own slices
 ONWARD_MM = 16.0  # and this far above and below them
-LEAST_FINDING = 0.3
+LEAST_FINDING, CLEAR_FINDING = 0.3, 0.5
 MOST_TRIES = 24
 
 
@@ -29,10 +31,24 @@ def follow_tree(follower: Follower, lumens: LumenMap, slice_index: float, place:
         untried[level, abs(lumens.places - lumens.places[row, column]) < 3.5] = 0
         further = follower.flood(lumens.slices[level], lumens.places[row, column], sections)
         newest = follower.link(further)
-        if further and lumens.support(newest) >= follower.settings.least_support:
+        if further and lumens.support(newest) >= _least_support(further, sections, follower.settings):
             sections += further
             chains = []
         else:
             untried[lumens.near(newest, 2.0)] = 0
             newest = []
     return chains or follower.link(sections)
+
+
+def unfollowed_mm(lumens: LumenMap, chains: Chains, slice_mm: float) -> float:
+    """How far the locator sees a further carotid lumen beside the vessels."""
+    beside = lumens.around(chains, REACH_MM, 0) & ~lumens.near(chains, 3.0)
+    levels = np.count_nonzero((lumens.probability * beside).max(axis=(1, 2)) >= CLEAR_FINDING)
+    return float(levels * np.median(np.diff(lumens.slices)) * slice_mm) if levels > 1 else 0.0
+
+
+def _least_support(further: list[Section], tree: list[Section], settings: Settings) -> float:
+    """A lone section, or a vessel that runs beside the tree from its foot, is more often a vein than a branch."""
+    lowest, highest = min(section.slice for section in further), max(section.slice for section in further)
+    is_stray = len(further) == 1 or lowest <= min(section.slice for section in tree) < highest
+    return settings.sure_support if is_stray else settings.least_support

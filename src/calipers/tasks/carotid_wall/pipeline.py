@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from calipers.core.task import Pipeline
 from calipers.errors import CalipersError
 from calipers.images import Image
-from calipers.tasks.carotid_wall.checks import GREY_BLOOD, model_doubts, scale_doubt
+from calipers.tasks.carotid_wall.checks import GREY_BLOOD, MISSED_FORK, model_doubts, scale_doubt
 from calipers.tasks.carotid_wall.following import Follower, prepared_volume
 from calipers.tasks.carotid_wall.geometry import AxialFrame
-from calipers.tasks.carotid_wall.growing import follow_tree
+from calipers.tasks.carotid_wall.growing import follow_tree, unfollowed_mm
 from calipers.tasks.carotid_wall.inferer import CarotidInferer
 from calipers.tasks.carotid_wall.localization import find_carotids, has_dark_blood
 from calipers.tasks.carotid_wall.lumen_map import THREADS, LumenMap
@@ -27,6 +27,7 @@ from calipers.transforms.cross_sections import AxialVolume
 from calipers.transforms.vessel_branches import THICK_STEP_MM, Chains, group_by_side, mean_x
 from calipers.transforms.vessel_sections import Section
 from calipers.transforms.vessel_sections_monai import NestedContourLabelsd
+from calipers.transforms.vessel_tree import MAIN_BRANCH_MM
 
 if TYPE_CHECKING:
     from calipers.runtime.model import Model
@@ -62,6 +63,7 @@ def find_and_measure(image: Image, model: Model) -> CarotidResult:
         return CarotidResult.of(frame, {}, ["no carotid artery was found", advice])
     other_x = lumens.other_carotid_x(mean_x(arteries[0]), settings) if len(arteries) == 1 else None
     carotids = _measure(frame, volume, arteries, other_x, with_twigs=False)
+    carotids = {side: _unless_fork_missed(carotid, lumens, frame) for side, carotid in carotids.items()}
     lone = [f"only one artery was found, and taken for the {side}" for side in carotids if len(carotids) == 1]
     unsure = [
         f"the {side} vessel may be a vertebral artery or a vein"
@@ -113,6 +115,15 @@ def _measure(
             carotid = replace(carotid, stenosis=Stenosis(withheld=GREY_BLOOD))
         carotids[side] = carotid
     return carotids
+
+
+def _unless_fork_missed(carotid: Carotid, lumens: LumenMap, frame: AxialFrame) -> Carotid:
+    """A vessel with no fork may have been followed into the external, whose narrowing is no stenosis."""
+    branches = [measured.branch for measured in carotid.branches]
+    if branches[0].name != "undivided":
+        return carotid
+    beside_mm = unfollowed_mm(lumens, [branch.sections for branch in branches], frame.spacing_mm[0])
+    return replace(carotid, stenosis=Stenosis(withheld=MISSED_FORK)) if beside_mm >= MAIN_BRANCH_MM else carotid
 
 
 def _repeats(chain: list[Section], chains: Chains) -> bool:
