@@ -45,16 +45,13 @@ def rows_of(path):
         ((2.0, 0.4, 0.4), (0, 2, 1), (2,)),
     ],
 )
-def test_both_arteries_are_found_on_their_sides(voxel_mm, order, flips, request):
+def test_both_arteries_are_found_on_their_sides(voxel_mm, order, flips):
     image, truth = restored(*tube_scan(PAIR, voxel_mm=voxel_mm, veins=VEINS), order, flips)
     result = measure(image)
     assert_outlined(result, truth)
     assert result.left_mean_thickness_mm == pytest.approx(2, abs=0.15)
     assert result.left_max_thickness_mm == pytest.approx(2.6, abs=0.3)
     assert (result.status, result.reason.split(",")[0]) == ("review", "the model has seen only simulated arteries")
-    if voxel_mm == (0.35, 0.7, 0.35):
-        assert result.right_mean_thickness_mm == pytest.approx(0.85, abs=0.05)
-        request.applymarker(pytest.mark.xfail(strict=True, reason="the model reads this 1 mm wall as 0.85 mm"))
     assert result.right_mean_thickness_mm == pytest.approx(1, abs=0.15)
 
 

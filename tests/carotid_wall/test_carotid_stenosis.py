@@ -143,3 +143,9 @@ def test_a_twig_marks_the_external_where_the_course_does_not():
     result = measure_mask(image, mask)
     assert result.left_nascet_percent == pytest.approx(60, abs=4)
     assert "twig" in {row["branch"] for row in result.slice_rows()}
+
+
+@pytest.mark.parametrize(("degree", "pixel_mm"), [(0.84, 0.45), (0.88, 0.4), (0.92, 0.35)])
+def test_the_model_sizes_a_lumen_of_a_pixel_or_two(degree, pixel_mm):
+    image, _ = Carotid(degree=degree).scan((0.7, pixel_mm, pixel_mm))
+    assert calipers.measure("carotid-wall", image).left_nascet_percent == pytest.approx(100 * degree, abs=4)

@@ -11,6 +11,7 @@ from calipers.networks.dcaw_losses import (
     dice_losses,
     vae_losses,
 )
+from calipers.networks.layers import convolve_enlarged
 
 SWITCHES = ("dense_skips", "class_guided", "deep_supervision", "vae")
 
@@ -101,3 +102,12 @@ def test_unknown_pixels_get_no_gradient():
     for gradient in torch.autograd.grad(loss, outputs.logits):
         assert not gradient[known == 0].any()
         assert gradient[known == 1].any()
+
+
+@pytest.mark.parametrize(("factor", "rows", "columns"), [(4, 5, 3), (8, 2, 4), (16, 1, 1)])
+def test_the_cheap_convolution_equals_that_of_the_enlarged_features(factor, rows, columns):
+    torch.manual_seed(factor)
+    features, kernel = torch.randn(2, 6, rows, columns), torch.randn(4, 6, 3, 3)
+    enlarged = torch.nn.functional.interpolate(features, scale_factor=factor, mode="bilinear")
+    expected = torch.nn.functional.conv2d(enlarged, kernel, padding=1)
+    assert torch.allclose(convolve_enlarged(features, kernel, factor), expected, atol=1e-4)

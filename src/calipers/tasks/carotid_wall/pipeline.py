@@ -11,6 +11,7 @@ from calipers.core.task import Pipeline
 from calipers.errors import CalipersError
 from calipers.images import Image
 from calipers.tasks.carotid_wall.checks import GREY_BLOOD, MISSED_FORK, model_doubts, scale_doubt
+from calipers.tasks.carotid_wall.fine_lumens import with_fine_lumens
 from calipers.tasks.carotid_wall.following import Follower, prepared_volume
 from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.growing import follow_tree, unfollowed_mm
@@ -109,7 +110,8 @@ def _measure(
     """The external's own branches help to name it, and are otherwise no part of a carotid."""
     sampling = Sampling(frame.spacing_mm[0], max(frame.spacing_mm[1:]), float(volume.extent_mm[0]))
     carotids = {}
-    for side, branches in name_sides(frame, [with_visibility(chains, volume) for chains in arteries], other_x).items():
+    arteries = [with_fine_lumens(with_visibility(chains, volume), volume) for chains in arteries]
+    for side, branches in name_sides(frame, arteries, other_x).items():
         carotid = measure_carotid([branch for branch in branches if with_twigs or branch.name != "twig"], sampling)
         if blood_greyness(carotid.sections, volume) > GREYEST_BLOOD:
             carotid = replace(carotid, stenosis=Stenosis(withheld=GREY_BLOOD))
