@@ -84,3 +84,11 @@ def test_ok_is_earned_on_held_out_patients(tmp_path, patients, labelled_slices, 
     failures = json.loads((model / REPORT_PATH).read_text())["held_out"]["failures"]
     assert failure in failures[-1] if failure else not failures
     assert TASK.bundle(model).inference["pipeline"]["steps"]["passed_on_patients"] == (not failure)
+
+
+def test_a_much_wider_vessel_beside_an_artery_is_not_its_branch():
+    vessels = [Pipe(16, radius=2, wall=0.8), Pipe(26, 2, radius=3.5, wall=2), Pipe(-18)]
+    image, _ = tube_scan(vessels, voxel_mm=(3, 0.5, 0.5))
+    result = calipers.measure("carotid-wall", image, seeds=[(103, 31, 4)])
+    assert [each.branch.name for each in result.carotids["left"].branches] == ["undivided"]
+    assert result.left_mean_lumen_area_mm2 == pytest.approx(4 * np.pi, rel=0.1)

@@ -39,17 +39,16 @@ class Follower:
 
     def follow(self, slice_index: float, place: complex) -> Chains:
         """The chains of sections that are connected to the seed; none if no vessel is there."""
-        return self.link(self.flood(slice_index, place))
+        return self.link(self.flood(self.section_at(slice_index, place)))
 
     def link(self, sections: list[Section]) -> Chains:
         return link_sections(sections, self.slice_mm, self.settings.longest_gap_mm, self.stride)
 
-    def flood(self, slice_index: float, place: complex, known: Sequence[Section] = ()) -> list[Section]:
-        """The sections that are connected to the seed, as far as those that are `known` already."""
+    def flood(self, start: Section | None, known: Sequence[Section] = ()) -> list[Section]:
+        """The sections that are connected to one, as far as those that are `known` already."""
         found: _Found = defaultdict(list)
         for section in known:
             found[section.slice].append(section)
-        start = self._section_at(slice_index, place)
         if start is None or not self._add(found, [start]):
             return []
         queue: deque[tuple[Section, Section | None, int]] = deque([(start, None, 1), (start, None, -1)])
@@ -76,7 +75,8 @@ class Follower:
                     for section in found[below] + found[above]:
                         self._add(found, self._continuations(section, index))
 
-    def _section_at(self, slice_index: float, place: complex) -> Section | None:
+    def section_at(self, slice_index: float, place: complex) -> Section | None:
+        """The vessel at a seed, or in the levels next to it."""
         for index in sorted(self.levels, key=lambda level: abs(level - slice_index))[:3]:
             nearest = min(self._segment(index, place), key=lambda s: s.beyond(s.outer, place), default=None)
             if nearest is not None and nearest.beyond(nearest.outer, place) < SEED_TOLERANCE_MM:

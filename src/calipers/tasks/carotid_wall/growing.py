@@ -14,14 +14,19 @@ from calipers.transforms.vessel_sections import Section
 REACH_MM = 13.0  # from a vessel's middle, in its own slices
 ONWARD_MM = 16.0  # and this far above and below them
 LEAST_FINDING, CLEAR_FINDING = 0.3, 0.5
+WIDEST_BRANCH = 1.7  # times the tree's width. A jugular vein with a dark core is wider, and looks like an artery.
+VEIN_MM = 30.0  # Such a vein is taken to run on for this far.
 MOST_TRIES = 24
 
 
-def follow_tree(follower: Follower, lumens: LumenMap, slice_index: float, place: complex) -> Chains:
-    """The vessel at the seed, with its branches and its further stretches."""
-    sections = follower.flood(slice_index, place)
-    untried, reachable = lumens.probability.copy(), np.zeros(lumens.probability.shape, bool)
+def follow_tree(
+    follower: Follower, lumens: LumenMap, slice_index: float, place: complex, taken: np.ndarray | bool = False
+) -> Chains:
+    """The vessel at the seed, with its branches and its further stretches. `taken` marks other vessels' cells."""
+    sections = follower.flood(follower.section_at(slice_index, place))
+    untried, reachable = np.where(taken, 0, lumens.probability), np.zeros(lumens.probability.shape, bool)
     chains = newest = follower.link(sections)
+    widest_mm = WIDEST_BRANCH * _radius_mm(sections) if sections else 0
     for _ in range(MOST_TRIES if sections else 0):
         untried[lumens.near(newest, 2.0)] = 0
         reachable |= lumens.around(newest, REACH_MM, ONWARD_MM / follower.slice_mm)
@@ -29,9 +34,13 @@ def follow_tree(follower: Follower, lumens: LumenMap, slice_index: float, place:
         if untried[level, row, column] * reachable[level, row, column] < LEAST_FINDING:
             break
         untried[level, abs(lumens.places - lumens.places[row, column]) < 3.5] = 0
-        further = follower.flood(lumens.slices[level], lumens.places[row, column], sections)
+        start = follower.section_at(lumens.slices[level], lumens.places[row, column])
+        further = [start] if start and _radius_mm([start]) > widest_mm else follower.flood(start, sections)
         newest = follower.link(further)
-        if further and lumens.support(newest) >= _least_support(further, sections, follower.settings):
+        if further and _radius_mm(further) > widest_mm:
+            untried[lumens.around(newest, _radius_mm(further), VEIN_MM / follower.slice_mm)] = 0
+            newest = []
+        elif further and lumens.support(newest) >= _least_support(further, sections, follower.settings):
             sections += further
             chains = []
         else:
@@ -45,6 +54,10 @@ def unfollowed_mm(lumens: LumenMap, chains: Chains, slice_mm: float) -> float:
     beside = lumens.around(chains, REACH_MM, 0) & ~lumens.near(chains, 3.0)
     levels = np.count_nonzero((lumens.probability * beside).max(axis=(1, 2)) >= CLEAR_FINDING)
     return float(levels * np.median(np.diff(lumens.slices)) * slice_mm) if levels > 1 else 0.0
+
+
+def _radius_mm(sections: list[Section]) -> float:
+    return float(np.percentile([section.outer.mean() for section in sections], 75))
 
 
 def _least_support(further: list[Section], tree: list[Section], settings: Settings) -> float:

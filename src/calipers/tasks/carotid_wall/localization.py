@@ -10,7 +10,7 @@ import numpy as np
 
 from calipers.runtime.model import Model
 from calipers.tasks.carotid_wall.following import Follower
-from calipers.tasks.carotid_wall.growing import follow_tree
+from calipers.tasks.carotid_wall.growing import ONWARD_MM, follow_tree
 from calipers.tasks.carotid_wall.lumen_map import THREADS, LumenMap
 from calipers.tasks.carotid_wall.settings import Settings
 from calipers.tasks.carotid_wall.visibility import blood_greyness
@@ -20,6 +20,7 @@ from calipers.transforms.vessel_sections import RAYS
 
 MOST_ROUNDS = 6  # Each tries a seed on either side.
 CERTAIN_SUPPORT = 0.9  # A pair with this much need not be brighter than its surroundings.
+CLEARLY_BETTER = 1.2
 CONTRALATERAL_SUPPORT = 0.08
 CONTRALATERAL_LIKENESS = 0.7  # A vertebral artery is seldom this share of a carotid's width.
 BRIGHTEST_BLOOD = 0.9
@@ -38,10 +39,11 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, model: Model) -> list[C
     evidence = lumens.persistence()
     shortest = min(settings.shortest_artery_mm / volume.spacing_mm[0], len(volume.voxels) / 2)
     arteries: list[Chains] = []
+    taken = np.zeros(evidence.shape, bool)
 
     def follow(seed: Seed) -> Chains:
         # With a follower of its own, so that its answer does not depend on the other thread.
-        return follow_tree(Follower(volume, model), lumens, lumens.slices[seed.level], seed.place)
+        return follow_tree(Follower(volume, model), lumens, lumens.slices[seed.level], seed.place, taken)
 
     for _ in range(MOST_ROUNDS):
         if not (seeds := _best_seeds(evidence, lumens.places, settings.least_support, 2 * settings.least_apart_mm)):
@@ -50,12 +52,14 @@ def find_carotids(lumens: LumenMap, volume: AxialVolume, model: Model) -> list[C
             vessels = list(pool.map(follow, seeds))
         for seed, chains in zip(seeds, vessels, strict=True):
             evidence[seed.level, abs(lumens.places - seed.place) < 5] = 0
-            evidence[lumens.near(chains, 3.0)] = 0
+            evidence[lumens.near(chains, 3.0) | lumens.around(chains, 3.0, ONWARD_MM / volume.spacing_mm[0])] = 0
             is_carotid = len(_slices(chains)) >= shortest and lumens.support(chains) >= settings.least_support
             if is_carotid and has_dark_blood(chains, volume):
-                _place(chains, arteries, settings.least_apart_mm)
-        if len(arteries) == 2:  # Only what carries an artery on past a long gap is still wanted.
-            evidence[np.isin(lumens.slices, list(_slices(arteries[0]) & _slices(arteries[1])))] = 0
+                _place(chains, arteries, lumens, settings.least_apart_mm)
+                taken |= lumens.near(chains, 2.0)
+        if len(arteries) == 2:  # Only what carries an artery on past a long gap, or could beat one, is still wanted.
+            covered = np.isin(lumens.slices, list(_slices(arteries[0]) & _slices(arteries[1])))
+            evidence[covered] *= evidence[covered] > CLEARLY_BETTER * min(map(lumens.support, arteries))
     certain = len(arteries) == 2 and min(map(lumens.support, arteries)) >= CERTAIN_SUPPORT
     if not any(_shows_wall(artery, volume, settings, certain=certain) for artery in arteries):
         return []
@@ -125,8 +129,12 @@ def _outer_radius(chains: Chains) -> float:
     return float(np.mean([section.outer for chain in chains for section in chain]))
 
 
-def _place(chains: Chains, arteries: list[Chains], least_apart_mm: float) -> None:
-    """Add a vessel as a new artery or as a further stretch of one. Beside a better one, it is a vein or the like."""
+def _place(chains: Chains, arteries: list[Chains], lumens: LumenMap, least_apart_mm: float) -> None:
+    """Add a vessel as a new artery or as a further stretch of one. Of two on one side, the worse is a vein."""
+
+    def merit(vessel: Chains) -> float:
+        return lumens.support(vessel) * len(_slices(vessel))
+
     nearest = min(arteries, key=lambda artery: abs(mean_x(artery) - mean_x(chains)), default=None)
     if nearest is None:
         arteries.append(chains)
@@ -136,6 +144,8 @@ def _place(chains: Chains, arteries: list[Chains], least_apart_mm: float) -> Non
         nearest += chains
     elif len(arteries) < 2 and apart >= least_apart_mm:
         arteries.append(chains)
+    elif apart < 2 * least_apart_mm and merit(chains) > CLEARLY_BETTER * merit(nearest):
+        nearest[:] = chains
 
 
 def _slices(chains: Chains) -> set[int]:
