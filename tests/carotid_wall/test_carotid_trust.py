@@ -13,11 +13,13 @@ import calipers
 from calipers.datasets.split import Split
 from calipers.tasks.carotid_wall import TASK, growing
 from calipers.tasks.carotid_wall.geometry import AxialFrame
+from calipers.tasks.carotid_wall.stenosis import Sampling, judge_stenosis
 from calipers.tasks.carotid_wall.visibility import with_visibility
 from calipers.tasks.cases import cases_for
 from calipers.training.carotid_wall.proof import PatientProof
 from calipers.training.publishing import REPORT_PATH
-from calipers.transforms.vessel_sections import sections_in_mask
+from calipers.transforms.vessel_sections import Section, sections_in_mask
+from calipers.transforms.vessel_tree import Branch
 
 PAIR = [Pipe(18, wall=2), Pipe(-18, wall=2)]
 
@@ -92,3 +94,13 @@ def test_a_much_wider_vessel_beside_an_artery_is_not_its_branch():
     result = calipers.measure("carotid-wall", image, seeds=[(103, 31, 4)])
     assert [each.branch.name for each in result.carotids["left"].branches] == ["undivided"]
     assert result.left_mean_lumen_area_mm2 == pytest.approx(4 * np.pi, rel=0.1)
+
+
+@pytest.mark.parametrize(("doubt_mm", "percent"), [(0.5, pytest.approx(50, abs=1)), (2.5, None)])
+def test_a_narrowing_that_the_network_is_unsure_of_gets_no_figure(doubt_mm, percent):
+    radii = 3 - 1.5 * np.exp(-(((np.arange(60) - 20) / 5) ** 2))
+    sections = [
+        Section(index, 0j, np.full(72, radius), np.full(72, 4.0), doubt_mm if radius < 2 else 0.5)
+        for index, radius in enumerate(radii)
+    ]
+    assert judge_stenosis([Branch("undivided", sections)], Sampling(0.5, 0.4, 29.5)).nascet_percent == percent

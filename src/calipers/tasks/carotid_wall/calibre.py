@@ -24,6 +24,7 @@ class Calibre:
         diameter_mm: Across the lumen's narrower axis, as in the angiographic view that shows a stenosis best.
         wall_mm: The mean thickness. It can disqualify a reference, and never moves a figure.
         traced: False where the section was interpolated.
+        doubt_mm: How vague the network's contour is. It is 0 for a person's.
     """
 
     height_mm: np.ndarray
@@ -31,6 +32,7 @@ class Calibre:
     area_mm2: np.ndarray
     wall_mm: np.ndarray
     traced: np.ndarray
+    doubt_mm: np.ndarray
 
     @classmethod
     def of(cls, branches: list[Branch], slice_mm: float, pixel_mm: float) -> Calibre:
@@ -79,4 +81,5 @@ def _columns(branch: Branch, slice_mm: float, pixel_mm: float) -> tuple[np.ndarr
         np.pi * round_mm**2 / 4,
         np.array([(section.outer - section.lumen).mean() for section in sections]),
         np.array([not section.interpolated for section in sections]),
+        np.array([section.doubt_mm for section in sections]),
     )

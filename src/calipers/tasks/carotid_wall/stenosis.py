@@ -21,6 +21,7 @@ SHORTEST_VESSEL_MM = 10.0
 ENDS_EARLY_MM = 8.0
 FORK_MM = 10.0  # Within this of the fork, the common carotid holds the lumens of both branches.
 AGREEMENT_PERCENT = 5.0
+VAGUEST_MM, BESIDE_MM = 2.0, 3.0  # Where a wall fades, the network may draw only part of the vessel.
 # Each of these is a width, as a share of the vessel's below the disease. A healthy internal has about 0.7.
 TIGHT, COLLAPSED, SMALL, STEPPED = 0.35, 0.5, 0.65, 0.8
 # With pixels over this share of the reference, a lumen under this many of them could be 5 points either way.
@@ -189,6 +190,8 @@ def _unresolved(path: Calibre, narrowest: int, reference_mm: float, sampling: Sa
         return ""
     if narrowest in (0, len(path) - 1):
         return "its narrowest place is where the view ends"
+    if path.doubt_mm[abs(path.height_mm - path.height_mm[narrowest]) <= BESIDE_MM].max() > VAGUEST_MM:
+        return "its outline is vague at the narrowest place"
     pixel_share = sampling.pixel_mm / reference_mm
     limits = FEWEST_PIXELS[: 2 if sampling.is_mask else 1]
     if any(pixel_share > coarse and share < count * pixel_share for coarse, count in limits):
