@@ -1,6 +1,6 @@
 """Accuracy with no clicks on simulated necks that no training run has seen. It says nothing about patients.
 
-python benchmarks/carotid_wall_simulation.py [--necks 150] [--varied] [--model FOLDER]
+python benchmarks/carotid_wall_simulation.py [--necks 300] [--varied] [--model FOLDER]
 
 Every third neck is a stack of slices 4 to 8 mm apart. With --varied, tissues have any contrast and blood may be grey.
 """
@@ -78,8 +78,8 @@ def score_neck(phantom: NeckPhantom, model: str | None) -> dict[str, list[float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--necks", type=int, default=150)
-    parser.add_argument("--first-seed", type=int, default=9000)
+    parser.add_argument("--necks", type=int, default=300)
+    parser.add_argument("--first-seed", type=int, default=21000)
     parser.add_argument("--varied", action="store_true")
     parser.add_argument("--model")
     arguments = parser.parse_args()

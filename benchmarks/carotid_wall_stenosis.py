@@ -1,6 +1,6 @@
 """NASCET ratios of drawn stenoses from 0 to 95%: from their masks, and by the model from their synthetic pictures.
 
-python benchmarks/carotid_wall_stenosis.py [--cases 100] [--model FOLDER]
+python benchmarks/carotid_wall_stenosis.py [--cases 200] [--model FOLDER]
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from drawn_stenoses import random_stenosis, verdict
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=100)
+    parser.add_argument("--cases", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=5000)
     parser.add_argument("--model")
     parser.add_argument("--masks-only", action="store_true")

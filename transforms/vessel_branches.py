@@ -81,6 +81,10 @@ def mean_x(chains: Chains) -> float:
     return float(np.mean([section.centre.real for chain in chains for section in chain]))
 
 
+def mean_doubt_mm(chains: Chains) -> float:
+    return float(np.mean([section.doubt_mm for chain in chains for section in chain]))
+
+
 def group_by_side(chains: Chains, least_apart_mm: float) -> list[Chains]:
     """The chains in one group or, where a wide enough gap divides them, in two: the patient's right first."""
     chains = sorted(chains, key=lambda chain: mean_x([chain]))

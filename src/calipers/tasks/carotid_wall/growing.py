@@ -3,12 +3,13 @@
 Overlap alone loses a branch that leaves between two thick slices, and all that lies beyond a very tight stenosis.
 """
 
+from collections import Counter
+
 import numpy as np
 
 from calipers.tasks.carotid_wall.following import Follower
 from calipers.tasks.carotid_wall.lumen_map import LumenMap
-from calipers.tasks.carotid_wall.settings import Settings
-from calipers.transforms.vessel_branches import Chains
+from calipers.transforms.vessel_branches import Chains, mean_doubt_mm
 from calipers.transforms.vessel_sections import Section
 
 REACH_MM = 13.0  # from a vessel's middle, in its own slices
@@ -16,6 +17,8 @@ ONWARD_MM = 16.0  # and this far above and below them
 LEAST_FINDING, CLEAR_FINDING = 0.3, 0.5
 WIDEST_BRANCH = 1.7  # times the tree's width. A jugular vein with a dark core is wider, and looks like an artery.
 VEIN_MM = 30.0  # Such a vein is taken to run on for this far.
+BELOW_FORK_MM = 10.0  # A vessel that starts this far below a known fork lies beside the common carotid.
+VAGUER = 1.5  # A branch's contour may be this much vaguer than the tree's.
 MOST_TRIES = 24
 
 
@@ -40,13 +43,13 @@ def follow_tree(
         if further and _radius_mm(further) > widest_mm:
             untried[lumens.around(newest, _radius_mm(further), VEIN_MM / follower.slice_mm)] = 0
             newest = []
-        elif further and lumens.support(newest) >= _least_support(further, sections, follower.settings):
+        elif further and _belongs(newest, chains, lumens.support(newest), follower):
             sections += further
-            chains = []
+            chains = follower.link(sections)
         else:
             untried[lumens.near(newest, 2.0)] = 0
             newest = []
-    return chains or follower.link(sections)
+    return chains
 
 
 def unfollowed_mm(lumens: LumenMap, chains: Chains, slice_mm: float) -> float:
@@ -60,8 +63,20 @@ def _radius_mm(sections: list[Section]) -> float:
     return float(np.percentile([section.outer.mean() for section in sections], 75))
 
 
-def _least_support(further: list[Section], tree: list[Section], settings: Settings) -> float:
-    """A lone section, or a vessel that runs beside the tree from its foot, is more often a vein than a branch."""
-    lowest, highest = min(section.slice for section in further), max(section.slice for section in further)
-    is_stray = len(further) == 1 or lowest <= min(section.slice for section in tree) < highest
-    return settings.sure_support if is_stray else settings.least_support
+def _belongs(further: Chains, tree: Chains, support: float, follower: Follower) -> bool:
+    """Whether a vessel that the locator supports so well is a further stretch of the tree, or its other branch."""
+    settings = follower.settings
+    vessels_at = Counter(section.slice for chain in tree for section in chain)
+    slices = sorted(section.slice for chain in further for section in chain)
+    beside = np.median([vessels_at[index] for index in slices])
+    # A lone section, or a vessel that runs beside the tree from its foot, is more often a vein than a branch.
+    is_stray = len(slices) == 1 or bool(beside and slices[0] <= min(vessels_at))
+    if support < (settings.sure_support if is_stray else settings.least_support):
+        return False
+    if not beside:
+        return True
+    fork = min((index for index, count in vessels_at.items() if count > 1), default=slices[0])
+    if beside >= 2 or (fork - slices[0]) * follower.slice_mm > BELOW_FORK_MM:
+        return False
+    vaguest_mm = settings.most_doubt_mm if is_stray else VAGUER * max(settings.most_doubt_mm, mean_doubt_mm(tree))
+    return mean_doubt_mm(further) <= vaguest_mm

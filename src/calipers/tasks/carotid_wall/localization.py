@@ -15,7 +15,7 @@ from calipers.tasks.carotid_wall.lumen_map import THREADS, LumenMap
 from calipers.tasks.carotid_wall.settings import Settings
 from calipers.tasks.carotid_wall.visibility import blood_greyness
 from calipers.transforms.cross_sections import AxialVolume
-from calipers.transforms.vessel_branches import Chains, mean_x
+from calipers.transforms.vessel_branches import Chains, mean_doubt_mm, mean_x
 from calipers.transforms.vessel_sections import RAYS
 
 MOST_ROUNDS = 6  # Each tries a seed on either side.
@@ -122,7 +122,7 @@ def _shows_wall(chains: Chains, volume: AxialVolume, settings: Settings, *, cert
 
 
 def _is_crisp(chains: Chains, settings: Settings) -> bool:
-    return bool(np.mean([section.doubt_mm for chain in chains for section in chain]) <= settings.most_doubt_mm)
+    return mean_doubt_mm(chains) <= settings.most_doubt_mm
 
 
 def _outer_radius(chains: Chains) -> float:
