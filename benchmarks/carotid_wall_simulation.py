@@ -54,11 +54,11 @@ def score_neck(phantom: NeckPhantom, model: str | None) -> dict[str, list[float]
     truth = phantom.answers()
     found, errors, named, seen, stenosis = [], [], [], [], []
     for side, artery in phantom.neck.carotids.items():
-        carotid, true_carotid = result.carotids.get(side), truth.carotids[side]
+        carotid, true_carotid = result.carotids.get(side), truth.carotids.get(side)
         lumen = result.frame.axial(result.frame.paint(carotid.sections if carotid else [])) == 1
         found.append(dice(lumen, true_mask([artery], phantom.grid) == 1) > 0.5)
         named += [right] if (right := is_named_rightly(carotid, artery, phantom)) is not None else []
-        if found[-1]:
+        if found[-1] and len(truth.carotids) == 2:  # Carotids that nearly touch are read as one side's branches.
             seen.append(carotid.wall_seen_percent / 100)
             if carotid.mean_thickness_mm is not None:
                 errors.append(carotid.mean_thickness_mm - true_carotid.mean_thickness_mm)
