@@ -8,19 +8,20 @@ import torch
 from torch import distributed as dist
 
 from calipers.errors import CalipersError
+from calipers.machine import best_device
 
 Value = TypeVar("Value")
 
 _SEEDS_PER_RANK = 10**9
 
 
-def start_rank(device: str | torch.device, seed: int, distributed: bool = False) -> torch.device:
+def start_rank(device: str | torch.device | None, seed: int, distributed: bool = False) -> torch.device:
     """Join the others if `torchrun` started this process, seed its own draws, and return its own device.
 
     With `distributed`, a process that `torchrun` did not start is an error.
     """
     try:
-        device = torch.device(device)
+        device = torch.device(device or best_device())  # evaluate.json, laid over train.json, names none
     except RuntimeError as error:
         raise CalipersError(f"there is no device {device!r}; give cpu or cuda") from error
     if device.type == "cuda" and not torch.cuda.is_available():
