@@ -199,7 +199,7 @@ def test_a_coronal_neck_is_edited_in_axial_slices(reviewing, tmp_path):
 
     modelled = axial(expected.mask)
     assert viewer.shows_picture(axial(read_image(path).pixels)) and viewer.shows_mask(modelled, viewer.colours)
-    assert modelled.any() and "simulated scans" in viewer.text("doubts")
+    assert modelled.any() and "simulated arteries" in viewer.text("doubts")
     rim = np.argwhere(modelled[:, :90] == 1)[:, ::-1]
     lumen, muscle = rim[len(rim) // 2], (90, rim[0, 1])
     assert "no artery here" in viewer.key("c").stroke(muscle).text("message")
@@ -215,5 +215,5 @@ def test_a_coronal_neck_is_edited_in_axial_slices(reviewing, tmp_path):
     mask = saved_mask(tmp_path, "neck.nii.gz")
     assert viewer.shows_mask(axial(mask), viewer.colours)
     assert np.flatnonzero((mask != expected.mask).any(axis=(0, 2))).tolist() == [viewer.slice]
-    assert axial(mask)[edge[1] - 4, edge[0]] == 2 and "simulated scans" in viewer.text("doubts")
+    assert axial(mask)[edge[1] - 4, edge[0]] == 2 and "simulated arteries" in viewer.text("doubts")
     assert viewer.press("Coronal").shows_mask(mask[viewer.slice, :, ::-1], viewer.colours)

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from batches import HEAD, HEAD_DICOM, HEADS, cohort, measure, rows
+from batches import HEAD, HEAD_DICOM, HEADS, cohort, measure, rows, wait_until
 
 import calipers
 from calipers import machine
@@ -25,6 +25,7 @@ from calipers.bundles.bundle import find_bundle, shipped_names
 from calipers.cli import main
 from calipers.images import read_image
 from calipers.runtime import gpu, gpu_record
+from calipers.runtime.batching import Batcher
 from calipers.runtime.gpu_record import Checked, Times
 from calipers.runtime.model import Model
 from calipers.tasks import get_task
@@ -125,9 +126,12 @@ def test_torch_s_build_is_read_rightly():
 def test_one_process_joins_the_calls_of_workers_that_never_import_torch(
     inputs, expected, tmp_path, monkeypatch, capsys
 ):
-    libraries = set()
+    libraries, calls, submit = set(), [], Batcher.submit
+    monkeypatch.setattr(Batcher, "submit", lambda *call: (submit(*call), calls.append(call))[0])
 
     def look_at_workers(count, outputs):
+        if count == 1:  # A busy GPU, however slowly the workers start.
+            wait_until(lambda: len(calls) >= 3)
         for worker in psutil.Process().children() if count == 20 and psutil.LINUX else ():
             if "LokyProcess" in str(worker.cmdline()):
                 libraries.add(Path(f"/proc/{worker.pid}/maps").read_text())
@@ -217,7 +221,7 @@ def test_a_network_keeps_its_rows_apart_and_its_tensors_on_its_device(name):
     bundle, random = find_bundle(name), torch.Generator().manual_seed(0)
     module = Model(get_task(bundle.task), bundle, in_torch=True).networks.module
     shapes = {network: entry["input_shape"] for network, entry in bundle.pipeline["networks"].items()}
-    shapes |= dict.fromkeys(bundle.int8_networks, (1, None, None))  # these are slow, and take any size
+    shapes |= {slow: (shapes[slow][0], None, None) for slow in bundle.int8_networks}  # these take any size
     batches = {
         network: torch.rand(2, *(side or 64 for side in shape), generator=random).numpy()
         for network, shape in shapes.items()

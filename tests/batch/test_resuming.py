@@ -23,7 +23,7 @@ def scan(tmp_path):
 def test_a_run_that_is_killed_again_and_again_ends_like_an_unbroken_one(tmp_path, capsys):
     inputs, out = cohort(tmp_path / "in", 200), tmp_path / "out"
     measure(tmp_path / "unbroken", inputs, *EVERYTHING)
-    counts = [line for line in capsys.readouterr().out.splitlines() if line[0].isdigit()]
+    counts = [line for line in capsys.readouterr().out.splitlines() if line[:1].isdigit()]
     finished = {}
     for wanted in (2, 50, 110):
         with start(out, inputs, *EVERYTHING) as run:
