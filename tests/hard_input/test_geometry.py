@@ -138,7 +138,8 @@ def test_a_neck_measures_the_same_in_any_order_and_container(tmp_path_factory, n
         write_mr_series(folder / "series", stored.pixels, stored.affine)
         stored = read_image(folder / "series")
     assert of_mask("carotid-wall", stored, read_mask(folder / "mask.nii", stored)) == pytest.approx(by_mask, rel=1e-4)
-    assert of_network("carotid-wall", stored) == pytest.approx(by_network, rel=1e-3)
+    # DICOM keeps a spacing to other digits, and int8 then rounds a few activations the other way.
+    assert of_network("carotid-wall", stored) == pytest.approx(by_network, rel=5e-3 if container == "series" else 1e-3)
 
 
 @settings(seeded, max_examples=3)
