@@ -21,7 +21,7 @@ IN_PROCESSES = """
 import sys
 from calipers.cli import main
 from calipers.batch import local
-local._TWO_PROCESSES_PAY_S = 0
+local._PROCESSES_PAY_S = 0
 local.core_count = lambda: 2
 sys.exit(main(sys.argv[1:]))
 """

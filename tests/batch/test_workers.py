@@ -101,7 +101,7 @@ def test_every_core_is_used_unless_the_memory_is_short(monkeypatch, tmp_path, si
         (200, 1e5, 16, False),
         (2000, 1e5, 16, True),
         (20, 5e7, 16, True),
-        (20_000, 1e5, 2, False),
+        (1000, 1e5, 2, True),
         (2000, 1e7, 2, True),
         (20_000, 1e5, 1, False),
     ],

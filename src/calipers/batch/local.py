@@ -30,7 +30,7 @@ _CHUNK_S = 0.15  # enough stills for a whole group to take turns
 _MAX_THREADS = 4  # more would queue for the interpreter's lock
 _MAX_WINDOWS_PROCESSES = 60  # Windows waits on 63 handles at most, and a pool has some of its own
 _GPU_WORKERS_A_CORE = 2  # one decodes while the other waits for the GPU
-_PROCESSES_PAY_S, _TWO_PROCESSES_PAY_S = 10, 600  # the work that repays them; two threads seldom wait for each other
+_PROCESSES_PAY_S = 5  # the work that repays starting them
 _WORKER_BYTES, _TORCH_WORKER_BYTES = 250e6, 1.25e9
 _MAX_EXPANSION = 300  # from a compressed clip's size to its frames and masks in memory
 _ONE_THREAD = dict.fromkeys(
@@ -119,7 +119,7 @@ def worker_count(plan: Plan, jobs: Sequence[Job], per_core: int = 1, worker_byte
 
 def processes_pay(jobs: Sequence[Job], workers: int) -> bool:
     """Whether the jobs are enough to repay starting processes."""
-    return workers > 1 and least_work_s(jobs) >= (_PROCESSES_PAY_S if workers > 2 else _TWO_PROCESSES_PAY_S)
+    return workers > 1 and least_work_s(jobs) >= _PROCESSES_PAY_S
 
 
 @contextmanager
