@@ -15,6 +15,7 @@ from calipers.transforms.raster import Raster
 # Smoothing spans this share of a stroke: enough to still the jitter, and too little to blunt its ends.
 _SMOOTHED_SHARE_OF_STROKE = 0.4
 _MAX_HALF_WINDOW = 6
+_STRAY_SHARE_OF_RANGE = 0.2
 # Neighbours overlap by more than this even at ten frames a second.
 _CUT_BELOW_DICE = 0.82
 _WILD_BELOW_DICE, _WILD_SHARE_OF_CUTS = 0.88, 0.2
@@ -66,9 +67,7 @@ def smoothed(prediction: Raster, agreement: Agreement, motion: WallMotion) -> Ra
     The window follows a stroke's length, so it needs no frame rate. It never spans a cut, a freeze or a lost frame.
     """
     seen = ~np.isnan(agreement.areas)
-    areas = agreement.areas[seen & ~motion.is_repeat]
-    turns = turning_points(areas**1.5) if len(areas) else []
-    half = min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 4, _MAX_HALF_WINDOW)
+    half = _half_window(agreement.areas[seen & ~motion.is_repeat])
     if half < 2:
         return prediction
     basis = np.vander(np.arange(-half, half + 1.0), 3)
@@ -83,3 +82,13 @@ def smoothed(prediction: Raster, agreement: Agreement, motion: WallMotion) -> Ra
     for frame in np.flatnonzero(motion.is_repeat):
         logits[frame], keypoints[frame] = logits[frame - 1], keypoints[frame - 1]
     return prediction.with_values(logits, keypoints=keypoints)
+
+
+def _half_window(areas: np.ndarray) -> int:
+    """A stray frame is passed over, or it would count as two short strokes and so escape the smoothing."""
+    turns = []
+    if len(areas):
+        usual = np.median([np.r_[areas[0], areas[:-1]], areas, np.r_[areas[1:], areas[-1]]], axis=0)
+        is_stray = abs(areas - usual) > _STRAY_SHARE_OF_RANGE * np.ptp(areas)
+        turns = turning_points(np.where(is_stray, usual, areas) ** 1.5)
+    return min(round(_SMOOTHED_SHARE_OF_STROKE * np.median(np.diff(turns)) / 2) if turns else 4, _MAX_HALF_WINDOW)
