@@ -65,7 +65,8 @@ def test_only_scans_marked_train_are_surroundings(tmp_path, scans, centres):
     assert not np.array_equal(mixed, simulated)
 
 
-def test_surroundings_with_no_centres_are_refused(tmp_path):
-    folder = surroundings(tmp_path, "image,use\na.nii.gz,train\n", "file,side,i,j,k\na.nii.gz,left,66,32,4\n")
-    with pytest.raises(CalipersError, match="a centre on both sides"):
+@pytest.mark.parametrize(("side", "cause"), [("left", "a centre on both sides"), ("lfet", "left or right, not 'lfet'")])
+def test_surroundings_without_usable_centres_are_refused(tmp_path, side, cause):
+    folder = surroundings(tmp_path, "image,use\na.nii.gz,train\n", f"file,side,i,j,k\na.nii.gz,{side},66,32,4\n")
+    with pytest.raises(CalipersError, match=cause):
         read_real_necks(folder)

@@ -67,6 +67,8 @@ def read_real_necks(folder: Path) -> list[RealNeck]:
 
 
 def _read_neck(path: Path, rows: list[Row]) -> RealNeck:
+    if unknown := [row["side"] for row in rows if row["side"].lower() not in SIDES]:
+        raise CalipersError(f"in centres.csv, side must be left or right, not {unknown[0]!r}")
     frame = AxialFrame.of(read_image(path))
     voxels = frame.volume.voxels.astype(np.float32, order="C")
     voxels /= np.median(voxels[voxels > voxels.mean()])
