@@ -233,7 +233,8 @@ class Desktop:
         ui.serverComboBox.currentText = url
         self.close_scene()
         self.module.onClickFetchInfo()
-        for box in (ui.deepgrowModelSelector, ui.segmentationModelSelector):
+        # The module remembers the choices made on the last server, which this one may not offer.
+        for box in (ui.deepgrowModelSelector, ui.segmentationModelSelector, ui.trainerBox, ui.strategyBox):
             box.setCurrentIndex(0)
         self.module.updateParameterNodeFromGUI()
 
