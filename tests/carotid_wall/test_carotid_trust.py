@@ -64,6 +64,11 @@ def test_an_artery_beside_one_with_no_fork_withholds_its_stenosis(monkeypatch):
     assert result.right_nascet_percent < 5
 
 
+def small_pair(wall_mm, seed):
+    pipes = [Pipe(18, wall=wall_mm), Pipe(-18, wall=wall_mm)]
+    return tube_scan(pipes, size_mm=(12, 24, 60), voxel_mm=(1, 0.4, 0.4), seed=seed)
+
+
 @pytest.mark.parametrize(
     ("patients", "labelled_slices", "labelled_wall_mm", "failure"),
     [(5, 12, 1.2, ""), (4, 12, 1.2, "there are 4"), (5, 1, 1.2, "there are 0"), (5, 12, 1.4, "thickness_bias_mm")],
@@ -72,12 +77,8 @@ def test_ok_is_earned_on_held_out_patients(tmp_path, patients, labelled_slices, 
     data, model = tmp_path / "data", shutil.copytree(TASK.bundle().folder, tmp_path / "model")
     data.mkdir()
     for patient in range(patients):
-        image, mask = (
-            tube_scan(
-                [Pipe(18, wall=wall), Pipe(-18, wall=wall)], size_mm=(12, 24, 60), voxel_mm=(1, 0.4, 0.4), seed=patient
-            )[part]
-            for part, wall in enumerate((1.2, labelled_wall_mm))
-        )
+        image, _ = small_pair(1.2, seed=patient)
+        _, mask = small_pair(labelled_wall_mm, seed=patient)
         mask[labelled_slices:] = 0
         for name, array in ((f"p{patient}", image.pixels), (f"p{patient}_gt", mask)):
             nibabel.Nifti1Image(array.T, image.affine).to_filename(data / f"{name}.nii.gz")

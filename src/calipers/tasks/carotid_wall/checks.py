@@ -8,6 +8,7 @@ from calipers.tasks.carotid_wall.geometry import AxialFrame
 from calipers.tasks.carotid_wall.morphometry import SEEN_FOR_VOLUME, Carotid
 from calipers.tasks.carotid_wall.settings import Settings
 from calipers.tasks.carotid_wall.stenosis import OCCLUSION
+from calipers.transforms.vessel_branches import mean_doubt_mm
 from calipers.transforms.vessel_tree import SHORTEST_BRANCH_MM
 
 SIMULATION_ONLY = "the model has seen only simulated arteries, so its contours are a starting point for annotation"
@@ -33,7 +34,7 @@ def model_doubts(carotids: dict[str, Carotid], frame: AxialFrame, settings: Sett
             doubts.append(
                 f"the {side} wall is seen in {carotid.wall_seen_percent:.0f}% of sections; the rest is left out"
             )
-        elif np.mean([section.doubt_mm for section in carotid.sections]) > settings.most_doubt_mm:
+        elif mean_doubt_mm([carotid.sections]) > settings.most_doubt_mm:
             doubts.append(f"the {side} outer wall is hard to see")
         if reached[side] < 0.7 * max(reached.values()) or reached[side] < 0.3 * len(frame.volume.voxels):
             doubts.append(f"the {side} artery was followed through only part of the scan")
