@@ -157,6 +157,17 @@ def test_a_looped_half_cycle_is_measured_between_its_seams(frames):
     assert result.ef_percent == pytest.approx(55, abs=3)
 
 
+@pytest.mark.parametrize("zoom", [0.9, 1.1])
+def test_no_beat_is_measured_across_a_change_of_depth(frames, zoom):
+    rows, columns = frames.shape[1:]
+    about_the_probe = np.array([[zoom, 0, (1 - zoom) * columns / 2], [0, zoom, 0]])
+    later = [cv2.warpAffine(frame, about_the_probe, (columns, rows)) for frame in frames[10:]]
+    result = measure(np.array([*frames[:10], *later]))
+    assert (result.status, result.beat_count) == ("review", 1)
+    assert "jumps at frame 10" in result.reason
+    assert result.ef_percent == pytest.approx(55, abs=3)
+
+
 def test_blank_frames_cost_only_their_own_beat(frames):
     clip = frames.copy()
     clip[8:11] = 0

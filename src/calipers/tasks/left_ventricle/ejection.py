@@ -80,6 +80,12 @@ class Clip:
 
     def with_found_beats(self, motion: WallMotion, cuts: Sequence[int] = ()) -> VentricleResult:
         """No beat spans a freeze, a frame without an outline, or a cut."""
+        result = self._with_best_beats(motion, cuts)
+        if jumps := [frame for frame in motion.jumps if frame not in cuts]:
+            return result.doubted(f"the picture jumps at frame {jumps[0]}; no beat is measured across a jump")
+        return result
+
+    def _with_best_beats(self, motion: WallMotion, cuts: Sequence[int]) -> VentricleResult:
         runs = motion.runs(np.isfinite(self._volumes), cuts)
         strokes = list(self._strokes(runs, motion))
         beats = most_convincing(strokes)

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from calipers.images import Image, to_uint8
 from calipers.parallel import across_cores, in_slices
@@ -21,6 +22,9 @@ _FLOW = {"winSize": (13, 13), "maxLevel": 1, "criteria": (cv2.TERM_CRITERIA_COUN
 _REPEAT_BELOW = 0.15
 _MAX_GAP = 2  # times the usual number of frames from one new picture to the next
 _MAX_STRETCH_A_FRAME = 1.3
+# A step of the depth setting changes the picture by over this many times as much as any two frames near it differ.
+_JUMP_ABOVE, _FRAMES_NEAR = 2.25, 2
+_SPECKLE_PX = 2.0
 
 
 class WallMotion:
@@ -31,6 +35,7 @@ class WallMotion:
 
     Attributes:
         is_repeat: For each frame, whether it shows the one before again. A clip that never moves has no repeats.
+        jumps: The frames on which the whole picture changes at once, as when the depth or the zoom is set anew.
     """
 
     def __init__(self, image: Image, keypoints: np.ndarray) -> None:
@@ -42,15 +47,23 @@ class WallMotion:
         moving = changes[changes > _REPEAT_BELOW * np.percentile(changes, 98)]
         self._moves = len(moving) > 0
         self.is_repeat = np.r_[False, changes < _REPEAT_BELOW * (np.median(moving) if self._moves else 0)]
+        self.jumps = self._jumps()
+
+    def _jumps(self) -> list[int]:
+        frames = np.flatnonzero(~self.is_repeat)
+        if len(frames) <= 2 * _FRAMES_NEAR:
+            return []
+        blurred = (cv2.GaussianBlur(self._frames[frame], (0, 0), _SPECKLE_PX) for frame in frames)
+        changes = np.array([cv2.norm(one, other, cv2.NORM_L1) for one, other in pairwise(blurred)])
+        around = sliding_window_view(np.pad(changes, _FRAMES_NEAR), 2 * _FRAMES_NEAR + 1)
+        others = np.delete(around, _FRAMES_NEAR, axis=1).max(axis=1)
+        return frames[1:][(changes > _JUMP_ABOVE * others) & ~_freezes_between(frames)].tolist()
 
     def runs(self, seen: np.ndarray, cuts: Sequence[int]) -> list[np.ndarray]:
-        """The frames that follow on from each other, without repeats. A freeze, a cut or an unseen frame ends a run."""
+        """The frames that follow on from each other, without repeats. A freeze, jump or unseen frame ends a run."""
         frames = np.flatnonzero(seen & ~self.is_repeat)
-        gaps = np.diff(frames)
-        # A change of frame rate repeats every frame, or one now and then.
-        is_break = gaps > _MAX_GAP * (np.median(gaps) if len(gaps) else 1)
-        breaks_so_far = np.cumsum(~seen | np.isin(np.arange(len(seen)), cuts))
-        is_break |= np.diff(breaks_so_far[frames]) > 0
+        breaks_so_far = np.cumsum(~seen | np.isin(np.arange(len(seen)), [*cuts, *self.jumps]))
+        is_break = _freezes_between(frames) | (np.diff(breaks_so_far[frames]) > 0)
         return np.split(frames, np.flatnonzero(is_break) + 1)
 
     def relative_volumes(self, outlines: Sequence[CavityOutline | None]) -> np.ndarray | None:
@@ -75,3 +88,9 @@ class WallMotion:
         linear = cv2.solve(offsets, moved.astype(float) - middle, flags=cv2.DECOMP_SVD)[1]
         across, along = np.clip(np.diag(linear), 1 / _MAX_STRETCH_A_FRAME, _MAX_STRETCH_A_FRAME)
         return float(across**2 * along)
+
+
+def _freezes_between(frames: np.ndarray) -> np.ndarray:
+    """For each new picture and the next. A change of frame rate also repeats every frame, or one now and then."""
+    gaps = np.diff(frames)
+    return gaps > _MAX_GAP * (np.median(gaps) if len(gaps) else 1)
