@@ -45,8 +45,12 @@ def from_a_simpler_scanner(picture, label, random):
     return picture
 
 
+def x_of(label):
+    return (label.points() if isinstance(label, Ellipse) else label)[:, 0]
+
+
 def cut_at(label):
-    x = (label.points() if isinstance(label, Ellipse) else label)[:, 0]
+    x = x_of(label)
     return round(x.max() - CUT_SHARE * np.ptp(x))
 
 
@@ -64,7 +68,33 @@ def cut_by_a_menu(picture, label, random):
     return picture
 
 
-SPOILERS = (on_a_screen, with_calipers, from_a_simpler_scanner, cut_by_the_frame, cut_by_a_black_margin, cut_by_a_menu)
+def cut_by_a_shadow(picture, label, random):
+    columns = picture.shape[1]
+    shade = np.clip((np.arange(columns) - cut_at(label)) / (random.uniform(0.01, 0.04) * columns) + 0.5, 0, 1)
+    return (picture * (1 - random.uniform(0.75, 0.95) * shade)).astype(np.uint8)
+
+
+def twice_on_a_split_screen(picture, label, random):
+    x = x_of(label)
+    margin = 0.25 * np.ptp(x)
+    return np.hstack([picture[:, max(round(x.min() - margin), 0) : round(x.max() + margin)]] * 2)
+
+
+def upside_down(picture, label, random):
+    return np.flipud(picture)
+
+
+SPOILERS = (
+    on_a_screen,
+    with_calipers,
+    from_a_simpler_scanner,
+    twice_on_a_split_screen,
+    upside_down,
+    cut_by_the_frame,
+    cut_by_a_black_margin,
+    cut_by_a_menu,
+    cut_by_a_shadow,
+)
 
 
 def report_accuracy(model, cases):

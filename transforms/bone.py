@@ -19,8 +19,8 @@ SHAFT_VIEW_SHARE = 0.64
 _HALF_WIDTH_SHARE, _MIN_HALF_WIDTH_PX = 0.025, 1.5
 _MIN_PIXELS = 3
 _MAX_PIECES = 8
-# Shares of the joined length: how far a piece may lie beside the shaft, and how long a gap in it may be.
-_MAX_BESIDE, _MAX_GAP = 0.1, 0.4
+# Shares of the joined length: how far a piece may lie beside the shaft, and how long a gap a person may leave.
+_MAX_BESIDE, _MAX_DRAWN_GAP = 0.1, 0.4
 _TIP_SHARE = 0.04
 
 
@@ -30,11 +30,13 @@ class Shaft(NamedTuple):
     Attributes:
         width: How far the region spreads across its axis, as a share of its length.
         stray_share: How much of the mask is no part of it.
+        goes_on: Whether another piece lies in line with it, beyond a gap that was too long to bridge.
     """
 
     ends: np.ndarray
     width: float
     stray_share: float
+    goes_on: bool
 
 
 def length_of(ends: np.ndarray) -> float:
@@ -65,7 +67,7 @@ def ends_of_label(label: np.ndarray) -> np.ndarray | None:
     return shaft.ends if shaft else None
 
 
-def fit_shaft(region: np.ndarray) -> Shaft | None:
+def fit_shaft(region: np.ndarray, max_gap: float = _MAX_DRAWN_GAP) -> Shaft | None:
     """The shaft of a boolean (rows, columns) region's largest piece, with those in line with it beyond a shadow."""
     left, top, columns, rows = cv2.boundingRect(region.astype(np.uint8))
     boxed = region[top : top + rows, left : left + columns].astype(np.uint8)
@@ -76,14 +78,17 @@ def fit_shaft(region: np.ndarray) -> Shaft | None:
     points, *others = (np.argwhere(pieces == piece)[:, ::-1] + [float(left), float(top)] for piece in largest_first)
     if len(points) < _MIN_PIXELS:
         return None
+    goes_on = False
     for other in others:
-        if _in_line(points, other):
+        if _in_line(points, other, max_gap):
             points = np.concatenate([points, other])
+        else:
+            goes_on |= _in_line(points, other, _MAX_DRAWN_GAP)
     middle, axes = _principal_axes(points)
     along, across = axes @ (points - middle).T
     tips = np.array([_tip(-along, across) * (-1, 1), _tip(along, across)])
     ends = left_first(middle + tips @ axes)
-    return Shaft(ends, (np.ptp(across) + 1) / length_of(ends), 1 - len(points) / np.count_nonzero(boxed))
+    return Shaft(ends, (np.ptp(across) + 1) / length_of(ends), 1 - len(points) / np.count_nonzero(boxed), goes_on)
 
 
 def shaft_view(ends: np.ndarray, shape: tuple[int, ...]) -> Window:
@@ -100,13 +105,14 @@ def _principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return middle, np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
 
 
-def _in_line(points: np.ndarray, other: np.ndarray) -> bool:
+def _in_line(points: np.ndarray, other: np.ndarray, max_gap: float) -> bool:
     middle, axes = _principal_axes(points)
     (along, _), (other_along, other_across) = (axes @ (each - middle).T for each in (points, other))
     length = np.ptp(np.concatenate([along, other_along]))
     gap = length - np.ptp(along) - np.ptp(other_along)
     # A speck may not lengthen the bone by more than its own size.
-    return abs(other_across.mean()) < _MAX_BESIDE * length and gap <= min(_MAX_GAP * length, 2 * np.ptp(other_along))
+    is_near = gap <= min(max_gap * length, 2 * np.ptp(other_along))
+    return bool(is_near and abs(other_across.mean()) < _MAX_BESIDE * length)
 
 
 def _tip(along: np.ndarray, across: np.ndarray) -> np.ndarray:

@@ -24,6 +24,8 @@ class FitShaftd(Step):
     Args:
         label: The bone's value or channel.
         on_input_grid: Whether to draw on the grid of the image that our inferer was given.
+        max_gap: The longest gap that is bridged, as a share of the joined length. Pieces in line that lie further
+            apart are two bones, as on a split screen.
 
     Example:
         >>> Compose([LoadImaged("mask"), FitShaftd("mask")])({"mask": "femur_mask.nii.gz"})["mask_length_mm"]
@@ -31,11 +33,12 @@ class FitShaftd(Step):
 
     label: int = 1
     on_input_grid: bool = False
+    max_gap: float = 0.15
 
     def trace(self, raster: Raster, affine: np.ndarray) -> list[Shaft | None]:
         """Each frame's shaft, in the pixels of the grid that `affine` places."""
         window = raster.window_on(affine)
-        shafts = (fit_shaft(field > 0) for field in margins(raster.values, self.label))
+        shafts = (fit_shaft(field > 0, self.max_gap) for field in margins(raster.values, self.label))
         return [shaft and shaft._replace(ends=left_first(window.to_frame(shaft.ends))) for shaft in shafts]
 
     def items_for(self, key: str, data: Data) -> dict[Hashable, Any]:

@@ -93,6 +93,24 @@ def test_a_structure_that_is_cut_off_is_not_ok(task, by):
     assert measure(task, picture).status != "ok"
 
 
+@pytest.mark.parametrize("margin_px", [45, 70])
+def test_two_femurs_on_a_split_screen_are_not_taken_for_one(margin_px):
+    level = femur_phantom(np.array([[170.0, 180.0], [390.0, 180.0]]), 400, 560, 1)
+    result = measure(FEMUR, np.hstack([level[:, 170 - margin_px : 390 + margin_px]] * 2))
+    assert (result.status, result.fl_px) == ("review", pytest.approx(220, rel=0.03))
+    assert "more bone lies in line" in result.reason
+
+
+@pytest.mark.parametrize("lean", [-0.4, 0, 0.4])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_femur_with_an_end_in_shadow_is_not_ok(lean, mirrored):
+    y, x = np.mgrid[:400, :560]
+    shade = np.clip((x - 350 - lean * (y - 185)) / 16 + 0.5, 0, 1)
+    picture = (PICTURES[FEMUR] * (1 - 0.9 * shade)).astype(np.uint8)
+    result = measure(FEMUR, np.fliplr(picture) if mirrored else picture)
+    assert (result.status, result.reason) == ("review", "the femur ends at a shadow, which may hide part of it")
+
+
 @both
 def test_an_impossible_size_is_left_out(task):
     result = measure(task, PICTURES[task], 0.7)

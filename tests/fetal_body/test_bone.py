@@ -90,6 +90,17 @@ def test_the_transform_takes_monai_s_axes_and_gives_nan_for_nothing():
     assert np.isnan(FitShaftd("mask")({"mask": 0 * line().T[None]})["mask_ends"]).all()
 
 
+@pytest.mark.parametrize(
+    ("gap_px", "options", "length_px"), [(24, {}, 300), (60, {}, 140), (60, {"max_gap": 0.3}, 300)]
+)
+def test_the_transform_bridges_only_a_short_gap(gap_px, options, length_px):
+    mask = np.zeros(SHAPE, np.uint8)
+    mask[100:106, 50:350] = 1
+    mask[:, 190 : 190 + gap_px] = 0
+    ends = FitShaftd("mask", **options)({"mask": mask.T[None]})["mask_ends"]
+    assert length_of(ends) == pytest.approx(length_px, abs=0.5)
+
+
 def test_a_shaft_view_lays_the_bone_level_with_the_probe_above():
     view = shaft_view(ENDS, (65, 201))
     assert view.from_frame(ENDS) == pytest.approx(np.array([[100 - 0.32 * 201, 32], [100 + 0.32 * 201, 32]]))
