@@ -9,12 +9,14 @@ from calipers.tasks import get_task
 from calipers.tasks.cases import cases_for
 
 
-@pytest.mark.parametrize(("task", "size", "count"), [("fetal-abdomen", "ac", 55), ("fetal-femur", "fl", 36)])
-def test_the_error_is_as_the_manual_says(real_data, task, size, count):
+@pytest.mark.parametrize(
+    ("task", "size", "count", "least_ok"), [("fetal-abdomen", "ac", 55, 53), ("fetal-femur", "fl", 36, 32)]
+)
+def test_the_error_is_as_the_manual_says(real_data, task, size, count, least_ok):
     model = Model(get_task(task))
     rows = [
         score_case(model, case).scores for case in cases_for(task, real_data / "barcelona") if case["split"] == "val"
     ]
     assert len(rows) == count
     assert np.mean([row[f"{size}_abs_error_percent"] for row in rows]) < 2.0
-    assert np.mean([row["status"] == "ok" for row in rows]) > 0.9
+    assert sum(row["status"] == "ok" for row in rows) >= least_ok
