@@ -33,7 +33,7 @@ class FitShaftd(Step):
 
     label: int = 1
     on_input_grid: bool = False
-    max_gap: float = 0.15
+    max_gap: float = 0.12
 
     def trace(self, raster: Raster, affine: np.ndarray) -> list[Shaft | None]:
         """Each frame's shaft, in the pixels of the grid that `affine` places."""
