@@ -54,16 +54,20 @@ def on_input(ellipse: Ellipse, picture: Raster) -> Ellipse:
     return ellipse.transformed(picture.window_on(picture.input_affine).matrix)
 
 
+def look_around(ellipse: Ellipse, radii: float, picture: Raster, model: Model) -> Fit | None:
+    """What the outline network finds in a view that reaches `radii` of an ellipse's radius above and below it."""
+    window = Window.around(ellipse, radii, model.inferer.whole(picture).shape)
+    return model.trace(model.infer(picture, window=window), picture, picture.affine)[0]
+
+
 def _locate(picture: Raster, model: Model) -> Fit | None:
     prediction = model.infer(picture)
     (fit,) = model.trace(prediction, picture, picture.affine)
-    shape = prediction.values.shape[2:]
-    view_height_px = shape[0] * prediction.pixel_size[1] / picture.pixel_size[1]
+    view_height_px = prediction.values.shape[2] * prediction.pixel_size[1] / picture.pixel_size[1]
     if fit is None or 2 * fit.ellipse.radius >= model.settings.outline.zoom_below * view_height_px:
         return fit
     # One that is small on the screen gets the resolution that it would have had alone.
-    nearer = model.infer(picture, window=Window.around(fit.ellipse, _ZOOM_RADII, shape))
-    return model.trace(nearer, picture, picture.affine)[0] or fit
+    return look_around(fit.ellipse, _ZOOM_RADII, picture, model) or fit
 
 
 def _follow_edge(pyramid: Pyramid, rough: Fit, model: Model) -> Outline:
