@@ -1,5 +1,6 @@
 """Under torchrun: trains through MONAI's multi-GPU config, stops, resumes, and records what this rank saw and did."""
 
+import atexit
 import os
 import sys
 import time
@@ -33,6 +34,12 @@ def stop_after_two(engine):
         raise KeyboardInterrupt
 
 
+def note_threads():
+    """Linux alone lists threads by name."""
+    names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+    (out / f"{rank}.threads").write_text("".join(names))
+
+
 def train():
     files = [f"{bundle}/configs/{name}.json" for name in ("train", "train_fine_tune", "multi_gpu_train")]
     paths = {"bundle_root": str(bundle), "dataset_dir": str(data), "output_dir": str(out / "bundle")}
@@ -53,6 +60,7 @@ def train():
     record["weights"] = {name: weights.detach() for name, weights in trainer.network.named_parameters()}
 
 
+atexit.register(note_threads)  # first, so that it runs last
 checkpoints.write_bytes, saver.publish_bundle = map(count_write, (checkpoints.write_bytes, saver.publish_bundle))
 with suppress(KeyboardInterrupt):
     train()

@@ -28,6 +28,8 @@ def test_two_processes_share_the_examples_and_end_with_the_same_weights(heads, t
     assert (first["report"], first["epochs"][:3]) == (second["report"], [1, 2, 2])
     assert first["report"]["seconds"] >= 3
     assert (first["writes"] >= 2, second["writes"]) == (True, 0)
+    # A gloo thread that outlives Python now and then aborts the process.
+    assert not any("gloo" in (tmp_path / f"{rank}.threads").read_text() for rank in (0, 1))
     trained, shipped = (
         load_network(Bundle.read(path)) for path in (tmp_path / "bundle", SHIPPED_FOLDER / "fetal_head")
     )

@@ -1,6 +1,7 @@
 """Joining the processes that `torchrun` starts. A process on its own is rank 0 of 1."""
 
 import atexit
+import gc
 import os
 from typing import TypeVar
 
@@ -34,11 +35,17 @@ def start_rank(device: str | torch.device | None, seed: int, distributed: bool =
             torch.cuda.set_device(device)
         if not dist.is_initialized():
             dist.init_process_group("nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo")
-            atexit.register(dist.destroy_process_group)
+            atexit.register(_leave_group)
     elif distributed and not dist.is_initialized():
         raise CalipersError("multi_gpu_train.json is for a command that torchrun starts")
     torch.manual_seed(seed + _SEEDS_PER_RANK * rank())
     return device
+
+
+def _leave_group() -> None:
+    """The group's threads must end before Python does, or one that frees a tensor aborts the process."""
+    gc.collect()  # a finished trainer's `DistributedDataParallel` would keep them alive
+    dist.destroy_process_group()
 
 
 def rank() -> int:
